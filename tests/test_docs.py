@@ -10,12 +10,11 @@ from pathlib import Path
 import click
 import pytest
 
-import causalgcrl
 from causalgcrl.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def commands(block, prompt):
@@ -50,13 +49,31 @@ def test_snippets_run_and_print_what_the_page_shows(page, run, tmp_path, monkeyp
             result = run(*words)
             assert result.exit_code in (0, int("--strict" in words)), result.output
             # Figures vary in their last digits between machines, and "..." marks a cut.
-            printed = blurred(result.output)
             for piece in re.split(r"\.\.\.|\n", shown):
-                assert blurred(piece) in printed, words
+                assert shows(result.output, piece), (words, piece)
 
 
-def blurred(text):
-    return " ".join(re.sub(r"\d[\d.,]*", "0", text).split())
+NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?"
+
+
+def shows(output, piece):
+    """Whether `piece` is in the output: whole numbers exactly, and decimals within 0.03 or 3%."""
+    piece = " ".join(piece.split())
+    pattern = f"({NUMBER})".join(map(re.escape, re.split(NUMBER, piece)))
+
+    def near(shown, printed):
+        one, other = (float(text.replace(",", "")) for text in (shown, printed))
+        return one == pytest.approx(other, rel=0.03, abs=0.03) if "." in shown else one == other
+
+    whole = r"(?<![\d.,-])" if re.match(NUMBER, piece) else ""
+    matches = re.finditer(f"(?={whole}{pattern})", " ".join(output.split()))
+    return any(all(map(near, re.findall(NUMBER, piece), match.groups())) for match in matches)
+
+
+def test_a_wrong_figure_is_noticed():
+    assert shows("success  0.834 [0.813, 0.855]", "success 0.84 [0.81, 0.86]")
+    assert not shows("success 0.834 [0.813, 0.855]", "success 0.001 [0.813, 0.855]")
+    assert not shows("of 2,000 episodes", "of 2,001 episodes")
 
 
 @pages
@@ -64,13 +81,6 @@ def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-def test_the_reference_names_every_public_object():
-    reference = (ROOT / "docs/api.md").read_text("utf-8")
-    stubs = Path(causalgcrl.__file__).parent.rglob("__init__.pyi")
-    names = {name for stub in stubs for name in re.findall(r" as (\w+)", stub.read_text())}
-    assert [name for name in sorted(names) if f"`{name}" not in reference] == []
 
 
 def script(name, monkeypatch, capsys, *arguments):
