@@ -19,8 +19,8 @@ from causalgcrl.auditing.evidence import MIN_DECISIONS, Evidence
 from causalgcrl.auditing.regression import Regression
 from causalgcrl.auditing.resampling import jackknife, products, ratio
 from causalgcrl.auditing.results import CannotTellError, Estimate
-from causalgcrl.graph.building import roles_of
 from causalgcrl.graph.names import node_at, variable_and_step
+from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.graph.separation import Dag, topological_order
 
 if TYPE_CHECKING:

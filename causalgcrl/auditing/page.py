@@ -46,7 +46,7 @@ def render(report: Report) -> str:
         if report.policies and report.policies.success:
             plots["policies"] = _image(_policy_plot(report.policies))
         if structure := report.structure:
-            from causalgcrl.graph.drawing import draw_graph
+            from causalgcrl.graph.drawing.figure import draw_graph
 
             plots["graph"] = _image(draw_graph(structure.graph, structure.path, structure.given))
     questions = {name: module.QUESTION for name, module in CHECKS.items()}

@@ -56,7 +56,7 @@ def audit(
         if name not in known:
             raise InputError(f"There is no {name!r}. {suggest(name, known)}")
     if isinstance(graph, str | os.PathLike):
-        from causalgcrl.graph.reading import read_graph
+        from causalgcrl.graph.reading.files import read_graph
 
         graph = read_graph(graph)
     if not isinstance(data, Trajectories):

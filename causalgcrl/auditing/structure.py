@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from causalgcrl.auditing.evidence import Evidence
 from causalgcrl.auditing.independences import THRESHOLD, tested
 from causalgcrl.auditing.results import Estimate, Status
-from causalgcrl.graph.building import roles_of
 from causalgcrl.graph.names import node_at
-from causalgcrl.graph.recoverability import check_recoverability
+from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.graph.separation import Dag, path_text
-from causalgcrl.graph.table import check_graph
+from causalgcrl.graph.verdicts.recoverability import check_recoverability
+from causalgcrl.graph.verdicts.table import check_graph
 
 if TYPE_CHECKING:
     import networkx as nx

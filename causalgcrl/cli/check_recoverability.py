@@ -54,9 +54,9 @@ def command(
     for output in (plot, *models):
         refuse_overwrite(output, file, data, external)
 
-    from causalgcrl.graph.reading import read_graph
-    from causalgcrl.graph.report import Report
-    from causalgcrl.graph.table import check_graph
+    from causalgcrl.graph.reading.files import read_graph
+    from causalgcrl.graph.verdicts.report import Report
+    from causalgcrl.graph.verdicts.table import check_graph
 
     graph = read_graph(file, horizon)
     report = Report(graph, check_graph(graph, queries, later=later))

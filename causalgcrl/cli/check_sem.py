@@ -54,7 +54,7 @@ def command(
         raise click.UsageError("Write each --set as NAME=VALUE, such as --set beta=0.5.")
     refuse_overwrite(plot, file)
 
-    from causalgcrl.graph.reading import read_graph
+    from causalgcrl.graph.reading.files import read_graph
     from causalgcrl.sem.model import LinearSEM
     from causalgcrl.sem.report import check_sem
 

@@ -13,7 +13,7 @@ from causalgcrl.cli.options import OUTPUT
 def command(name: str | None, out: Path | None) -> None:
     """List the built-in graphs, or write out the one called NAME."""
     from causalgcrl.files import replacing
-    from causalgcrl.graph.examples import description, example_path, example_paths
+    from causalgcrl.graph.reading.examples import description, example_path, example_paths
 
     if name is None and out:
         raise click.UsageError("Name the example to write, as in: causalgcrl example figure3a")

@@ -3,10 +3,12 @@
 import io
 import sys
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import click
 
+from causalgcrl import cli
 from causalgcrl.errors import InputError
 
 
@@ -15,12 +17,7 @@ class BadInput(click.ClickException):
 
 
 class Commands(click.Group):
-    """Finds each subcommand as `command` in the module of its name, and words its failures."""
-
-    def __init__(self, *args: Any, modules: dict[str, str], **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name, module in modules.items():
-            self.add_command(import_module(f"causalgcrl.cli.{module}").command, name)
+    """Words the failures of its subcommands."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -34,15 +31,7 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands,
-    modules={
-        "check-recoverability": "check_recoverability",
-        "check-sem": "check_sem",
-        "audit": "audit",
-        "simulate": "simulate",
-        "example": "example",
-    },
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(package_name="causalgcrl")
 def main() -> None:
@@ -52,6 +41,13 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-@main.group(cls=Commands, modules={"returns": "reproduce_returns", "gift": "reproduce_gift"})
+@main.group()
 def reproduce() -> None:
     """Rerun the experiments of the two papers."""
+
+
+# Each subcommand is `command` in the module of its name.
+for _, module, _ in iter_modules(cli.__path__):
+    if module != "main" and hasattr(found := import_module(f"{cli.__name__}.{module}"), "command"):
+        group = reproduce if module.startswith("reproduce_") else main
+        group.add_command(found.command, module.removeprefix("reproduce_").replace("_", "-"))

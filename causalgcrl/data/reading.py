@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalgcrl.data import cells
 from causalgcrl.data.assembly import assemble
-from causalgcrl.data.formats.opening import opened
+from causalgcrl.data.readers.opening import opened
 from causalgcrl.data.roles import Columns, Roles, assign
 from causalgcrl.data.sampling import gather
 from causalgcrl.data.source import MAX_WHOLE_BYTES, Source, check_size

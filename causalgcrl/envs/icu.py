@@ -102,7 +102,7 @@ class ICU(DoseSimulator[Course]):
 
     def graph(self) -> nx.DiGraph[str]:
         """S is the outcomes, X the vitals, A the treatments and U the patient's own trend."""
-        from causalgcrl.graph.building import build_graph
+        from causalgcrl.graph.reading.building import build_graph
 
         edges = [
             "X[t] -> X[t+1], S[t], A[t]",

@@ -96,7 +96,7 @@ class LinearSimulator(Simulator[Floats]):
 
     def graph(self) -> nx.DiGraph[str]:
         """As in a log, R[t] is earned by S[t+1], and no action follows the last state."""
-        from causalgcrl.graph.building import build_graph
+        from causalgcrl.graph.reading.building import build_graph
 
         habits = compress(["S[t] -> A[t]", "A[t] -> A[t+1]"], self.behavior[1:])
         edges = ["S[t], A[t] -> S[t+1]", "S[t+1] -> R[t]", *habits]

@@ -113,7 +113,7 @@ class Tumor(DoseSimulator[Sensitivities]):
 
     def graph(self) -> nx.DiGraph[str]:
         """S is the volume, A the doses, C the drug in the body and U the hidden parameters."""
-        from causalgcrl.graph.building import build_graph
+        from causalgcrl.graph.reading.building import build_graph
 
         edges = [
             "A[t] -> C[t]",

@@ -12,9 +12,9 @@ import pandas as pd
 
 from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.errors import InputError, brief, suggest
-from causalgcrl.graph.contraction import Table, check_size, contract, multiply
-from causalgcrl.graph.estimand import Estimand
-from causalgcrl.graph.formulas import Formula, Probability, Sum
+from causalgcrl.graph.identifying.estimand import Estimand
+from causalgcrl.graph.identifying.formulas import Formula, Probability, Sum
+from causalgcrl.graph.refuting.contraction import Table, check_size, contract, multiply
 
 MAX_LEVELS, MAX_RESAMPLES = 1_000, 100_000
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from causalgcrl.errors import InputError
-from causalgcrl.graph.building import roles_of
 from causalgcrl.graph.names import node_at, spell, variable_and_step
 from causalgcrl.graph.queries import Query, parse_queries
+from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.sem.bias import Bias, decompose_bias
 from causalgcrl.sem.flips import SignFlip, compare_signs, find_sign_flip
 from causalgcrl.sem.model import LinearSEM

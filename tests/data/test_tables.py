@@ -76,7 +76,7 @@ def test_text_as_it_is_saved(form, table, check, tmp_path):
 
 @pytest.mark.parametrize("form", ["clean", "notes over lines", "decimal commas", "JSON Lines"])
 def test_blocks_may_end_anywhere(form, table, check, tmp_path, monkeypatch):
-    monkeypatch.setattr("causalgcrl.data.formats.text.BLOCK", 130)
+    monkeypatch.setattr("causalgcrl.data.readers.text.BLOCK", 130)
     (path := tmp_path / "log.txt").write_bytes(TEXTS[form](table.assign(x="x" * 30)).encode())
     rows = check(path).source_row
     assert len(set(np.diff(rows))) == 1

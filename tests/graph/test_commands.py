@@ -9,8 +9,9 @@ from matplotlib.colors import same_color
 from matplotlib.patches import FancyArrowPatch
 
 import causalgcrl as cg
-from causalgcrl.graph import Query, draw_graph, drawing, example_path, open_path
-from causalgcrl.graph.examples import example_paths
+from causalgcrl.graph import Query, draw_graph, example_path, open_path
+from causalgcrl.graph.drawing import figure as drawing
+from causalgcrl.graph.reading.examples import example_paths
 
 FIGURE_3A = example_path("figure3a")
 

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import causalgcrl as cg
-from causalgcrl.graph import Query, build_graph, parse_queries, parse_query, reading
+from causalgcrl.graph import Query, build_graph, parse_queries, parse_query
+from causalgcrl.graph.reading import files as reading
 
 OVER_TIME = """\
 horizon: 3

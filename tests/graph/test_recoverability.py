@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import causalgcrl as cg
-from causalgcrl.graph import Query, build_graph, counterexamples, deciding
-from causalgcrl.graph.contraction import Table
+from causalgcrl.graph import Query, build_graph
 from causalgcrl.graph.diagram import Diagram
+from causalgcrl.graph.refuting import counterexamples
+from causalgcrl.graph.refuting.contraction import Table
+from causalgcrl.graph.verdicts import deciding
 
 MDP = ["S[t] -> A[t]", "S[t], A[t] -> R[t], S[t+1]"]
 IG1 = [*MDP, "A[t] -> A[t+1]", "U -> S[t]"]

@@ -6,8 +6,8 @@ import pytest
 import causalgcrl as cg
 from causalgcrl.graph import build_graph, check_graph, example_path, parse_query
 from causalgcrl.graph.diagram import Diagram
-from causalgcrl.graph.sweep import Sweep, one_by_one
-from causalgcrl.graph.table import Table
+from causalgcrl.graph.verdicts.sweep import Sweep, one_by_one
+from causalgcrl.graph.verdicts.table import Table
 
 MDP = ["S[t] -> A[t]", "S[t], A[t] -> R[t], S[t+1]"]
 

@@ -11,7 +11,7 @@ from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.data.history import History
 from causalgcrl.envs.simulator import Simulator, Transition
 from causalgcrl.gift.relabelling.backups import action_values
-from causalgcrl.graph.building import build_graph
+from causalgcrl.graph.reading.building import build_graph
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ import networkx as nx
 
 from causalgcrl.data.relabelling import Strategy
 from causalgcrl.errors import InputError, suggest
-from causalgcrl.graph.building import build_graph
+from causalgcrl.graph.reading.building import build_graph
 from causalgcrl.graph.separation import colliders, open_path, path_text
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Derive a formula for a query from the data that are available."""

@@ -1,0 +1,1 @@
+"""Read a graph from a file, from text or from another library."""

@@ -1,0 +1,1 @@
+"""Build two models that agree on the data and differ on a query."""

@@ -1,0 +1,1 @@
+"""Decide what is recoverable, and say why."""

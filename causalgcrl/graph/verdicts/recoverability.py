@@ -1,0 +1,260 @@
+"""Whether a query can be learnt from selected data, with the evidence either way."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+
+from causalgcrl.errors import InputError
+from causalgcrl.graph.diagram import Diagram, OutOfBudgetError, Question
+from causalgcrl.graph.identifying.estimand import Estimand, tidy
+from causalgcrl.graph.identifying.formulas import size
+from causalgcrl.graph.names import fault
+from causalgcrl.graph.queries import Query, parse_query
+from causalgcrl.graph.separation import colliders, path_text
+from causalgcrl.graph.verdicts import explaining
+from causalgcrl.graph.verdicts.cures import Cure, cheapest_cure, screening_set
+from causalgcrl.graph.verdicts.deciding import Finding, Ground, Verdict, allowance, decide
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from causalgcrl.graph.refuting.networks import Counterexample
+
+
+def check_recoverability(graph: nx.DiGraph, query: str | Query) -> Result:
+    """Decide whether the data determine a query such as "P(Y | do(X), Z)" in the population.
+
+    The data are the joint distribution of all measured nodes in the rows whose selection nodes
+    are 1, and the population's joint of the external nodes. Nodes are marked by the attributes
+    `latent`, `selection` and `external`.
+    """
+    diagram = Diagram.of(graph)
+    return decided(graph, diagram.limited(allowance(diagram)), parse_query(graph, query), query)
+
+
+def decided(
+    graph: nx.DiGraph, diagram: Diagram, query: Query, written: object, **row: Any
+) -> Result:
+    """The result of a query, within the diagram's budget."""
+    require_measured(diagram, query, written)
+    finding = decide(diagram, diagram.question(query))
+    return Result(query, finding.verdict, graph, diagram, finding, **row)
+
+
+def require_measured(diagram: Diagram, query: Query, written: object) -> None:
+    for name in query.variables:
+        if diagram.number[name] in diagram.latent:
+            cure = "Ask about measured nodes; for Theorem 1's table, name them under roles."
+            raise fault(written, f"{query} names {name}, which is latent. {cure}")
+        if diagram.number[name] in diagram.selection:
+            cure = "Leave it out: a query is about the whole population."
+            raise fault(written, f"{query} names {name}, which is the selection node. {cure}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A verdict on one query. Its evidence is worked out when it is first asked for."""
+
+    query: Query
+    verdict: Verdict
+    graph: nx.DiGraph
+    _diagram: Diagram
+    _known: Finding | None = None
+    pattern: str | None = field(default=None, kw_only=True)
+    """The query with its index t, if this is one step of it."""
+    step: int | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def _question(self) -> Question:
+        return self._diagram.question(self.query)
+
+    def _limited(self, share: float = 1) -> Diagram:
+        return self._diagram.limited(share * allowance(self._diagram))
+
+    def _refilled(self) -> Diagram:
+        """The diagram that the derivation refers to, with a fresh budget."""
+        self._diagram.budget.left = allowance(self._diagram)
+        return self._diagram
+
+    @cached_property
+    def _finding(self) -> Finding:
+        return self._known or decide(self._refilled(), self._question)
+
+    @cached_property
+    def estimand(self) -> Estimand | None:
+        """A formula over the available data. None also if it is too long to write out."""
+        if derivation := self._finding.derivation:
+            with suppress(OutOfBudgetError):
+                self._refilled()
+                formula = derivation()
+                if size(formula) * len(self.graph) < 2_000_000:
+                    formula = min(tidy(formula, self._limited()), formula, key=size)
+                return Estimand(formula, self._diagram, frozenset().union(*self._question))
+        return None
+
+    @property
+    def witness(self) -> list[str] | None:
+        """Unless recoverable, the open path to blame: to selection, or through a back door."""
+        return None if self.verdict is Verdict.RECOVERABLE else self.biasing_path
+
+    @cached_property
+    def biasing_path(self) -> list[str] | None:
+        """Why the selected rows' plain conditional will not do, even where a formula will."""
+        ground = self._finding.ground
+        if ground is Ground.CONDITIONAL:
+            return None
+        path = self._finding.path or explaining.blamed_path(
+            self._diagram, self._question, confounded=ground in (Ground.HEDGE, Ground.ADJUSTMENT)
+        )
+        return self._diagram.named(path) if path else None
+
+    @cached_property
+    def reason(self) -> str:
+        finding, path = self._finding, self.biasing_path
+        return explaining.reason(self.graph, self._diagram, self._question, finding, path)
+
+    @cached_property
+    def cure(self) -> Cure | None:
+        """A smallest set of variables whose population data would make the query recoverable."""
+        if self.verdict is Verdict.RECOVERABLE or self._finding.ground is Ground.HEDGE:
+            return None
+        return cheapest_cure(self._limited(0.2), self._question)
+
+    @cached_property
+    def advice(self) -> list[str]:
+        """What would help, in sentences."""
+        if self.verdict is Verdict.RECOVERABLE:
+            return []
+        if self._finding.ground is Ground.HEDGE:
+            return [explaining.confounding_advice(self.graph, self.query, self.witness or [])]
+        screen = self._diagram.named(
+            sorted(screening_set(self._limited(0.2), self._question) or ())
+        )
+        return explaining.selection_advice(self._diagram, self.query, self.cure, screen)
+
+    def estimate(
+        self,
+        rows: pd.DataFrame | None,
+        weights: str | None = None,
+        external: pd.DataFrame | None = None,
+        *,
+        counts: str | None = None,
+        bootstrap: int = 0,
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The query's `probability` for every combination of its variables.
+
+        Parameters
+        ----------
+        rows, external
+            The selected rows and the population's, with a discrete column for each node that the
+            estimand uses. If `rows` has the selection node's column, only its 1s are used.
+        weights, counts
+            Columns of both tables: a row's weight, and how many equal rows it stands for.
+        bootstrap
+            How many resamples give the percentile interval `low`, `high` at `level`.
+
+        A probability that needs an empty stratum is NaN, with an `EmptyStratumWarning`, and the
+        strata are listed in the result's `attrs["empty_strata"]`.
+        """
+        from causalgcrl.graph.estimation import estimate
+
+        if self.estimand is None:
+            raise InputError(f"{self.headline} It has no formula that can be evaluated.")
+        axes = [self._diagram.number[name] for name in self.query.variables]
+        return estimate(
+            self.estimand,
+            axes,
+            {True: rows, False: external},
+            weights=weights,
+            counts=counts,
+            bootstrap=bootstrap,
+            level=level,
+            seed=seed,
+        )
+
+    def counterexample(self) -> tuple[Any, Any]:
+        """Two pgmpy networks that agree on all the data and differ on the query."""
+        return self.models.networks
+
+    @cached_property
+    def models(self) -> Counterexample:
+        """The counterexample, with its two answers and a way to write it as BIF."""
+        from causalgcrl.graph.refuting.counterexamples import counterexample
+        from causalgcrl.graph.refuting.networks import Counterexample
+
+        if self.verdict is not Verdict.NOT_RECOVERABLE:
+            raise InputError(f"{self.headline} There is no counterexample to build.")
+        diagram, question, twins = self._limited(10), self._question, None
+        with suppress(OutOfBudgetError):
+            twins = counterexample(diagram, question, self._finding.path, self._finding.twins)
+        if not twins:
+            raise InputError(
+                f"{self.headline} A theorem proves it, but the part of the graph to blame is too"
+                " large to build two models of. Lower the horizon, or leave nodes out."
+            )
+        return Counterexample(diagram, question, twins)
+
+    @property
+    def label(self) -> str:
+        """The verdict in words, which say when the plain conditional is not the formula."""
+        ground = self._known.ground if self._known else Ground.CONDITIONAL
+        if self.verdict is not Verdict.RECOVERABLE or ground is Ground.CONDITIONAL:
+            return self.verdict.replace("_", " ")
+        ways = {Ground.ADJUSTMENT: "adjustment", Ground.REWEIGHTING: "reweighting"}
+        return f"recoverable by {ways.get(ground, 'a formula')}"
+
+    @property
+    def headline(self) -> str:
+        if self.verdict is Verdict.UNKNOWN:
+            return f"{self.query} is undecided."
+        return f"{self.query} is {self.verdict.replace('_', ' ')}."
+
+    def to_dict(self, *, evidence: bool = True) -> dict[str, Any]:
+        """The result as JSON. Without `evidence`, all but the verdict is left empty."""
+        estimand, witness = (self.estimand, self.witness) if evidence else (None, None)
+        cure = self.cure if evidence else None
+        return {
+            "query": str(self.query),
+            "step": self.step,
+            "verdict": str(self.verdict),
+            "estimand": estimand and str(estimand),
+            "latex": estimand and estimand.latex(),
+            "witness": witness and list(map(str, witness)),
+            "colliders": witness and list(map(str, colliders(self.graph, witness))),
+            "reason": self.reason if evidence else None,
+            "cure": cure and list(map(str, cure.variables)),
+            "advice": self.advice if evidence else [],
+        }
+
+    def __str__(self) -> str:
+        def paragraph(text: str) -> str:
+            return textwrap.fill(
+                text, 88, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+            )
+
+        lines = [self.headline, paragraph(self.reason)]
+        if self.estimand:
+            cut = " ... (--format json has it all)"
+            lines.append(
+                "    " + textwrap.shorten(str(self.estimand)[:2_000], 1_500, placeholder=cut)
+            )
+        elif self.witness:
+            lines.append("    " + path_text(self.graph, self.witness))
+        else:
+            lines.append("    The formula is too long to write out.")
+        return "\n".join([*lines, *map(paragraph, self.advice)])
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
