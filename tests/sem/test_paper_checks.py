@@ -16,7 +16,7 @@ def test_the_docs_give_each_scripts_verdict(script, root, capsys, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
     runpy.run_path(script, run_name="__main__")
     [verdict] = re.findall(r"^Verdict: ([a-z ]+)\.", capsys.readouterr().out, re.MULTILINE)
-    page = (root / "docs/claims.md").read_text(encoding="utf-8")
+    page = (root / "docs/results/claims.md").read_text(encoding="utf-8")
     assert f"| {verdict} | [`{script.stem}`]" in page
 
 

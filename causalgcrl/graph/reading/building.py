@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import islice, pairwise, repeat
+from itertools import islice, pairwise, product, repeat
 from typing import Any
 
 import networkx as nx
@@ -33,6 +33,7 @@ def build_graph(
     latent: Names = (),
     selection: Names = (),
     external: Names = (),
+    missing: Mapping[str, str] | None = None,
     queries: Names = (),
     roles: Mapping[str, Names] | None = None,
     noise: object = None,
@@ -56,6 +57,7 @@ def build_graph(
         for name in listed(names):
             for _, node in _expand(graph, name, timeline):
                 _mark(graph, node, flag, name)
+    _add_indicators(graph, missing or {}, timeline)
     variances = noise if isinstance(noise, Mapping) else {}
     if noise is not None and noise is not variances:
         variances = dict.fromkeys(graph, noise)
@@ -199,6 +201,57 @@ def _mark(graph: nx.DiGraph, node: str, flag: str, name: str) -> None:
     if flag == "selection" and graph.graph["notes"] and not graph.pred[node]:
         raise fault(name, f"no edge into {node} is left. {graph.graph['notes'][-1]} Use T.")
     marks[flag] = True
+
+
+def _add_indicators(
+    graph: nx.DiGraph, missing: Mapping[str, str], timeline: dict[str, list[str]]
+) -> None:
+    """Give each partly observed node the attribute `missing`: the name of its indicator."""
+    if not isinstance(missing, Mapping):
+        cure = "Write missing as {Y: R}, where Y is seen only if R is 1."
+        raise fault(listed(missing)[0], f"each missing variable needs its indicator. {cure}")
+    for name, indicator in missing.items():
+        if not isinstance(indicator, str):
+            raise fault(
+                name, f"{clip(name)} needs one indicator: the node that is 1 if it is seen."
+            )
+        for node, source in _indicator_pairs(graph, listed(name)[0], indicator, timeline):
+            if (other := graph.nodes[node].setdefault("missing", source)) != source:
+                raise fault(name, f"{node} has two indicators, {other} and {source}. Keep one.")
+    for name in missing:
+        for _, node in _expand(graph, name, timeline):
+            check_indicator(graph, node, name)
+
+
+def _indicator_pairs(
+    graph: nx.DiGraph, name: str, indicator: str, timeline: dict[str, list[str]]
+) -> list[tuple[str, str]]:
+    """Each node of `name` with its indicator. If that is out of range, the node is always seen."""
+    hidden, sources = _expand(graph, name, timeline), dict(_expand(graph, indicator, timeline))
+    term = term_of(indicator)
+    if indicator in graph or term.anchor not in ("t", None):
+        return [(node, source) for _, node in hidden for source in sources.values()]
+    if name in graph or term_of(name).anchor not in ("t", None):
+        cure = f"Give its step, as in {term.variable}[T]."
+        raise fault(name, f"{clip(name)} is one node, but its indicator is at every step. {cure}")
+    return [(node, sources[t]) for t, node in hidden if t in sources]
+
+
+def check_indicator(graph: nx.DiGraph, node: str, written: object = None) -> None:
+    """Refuse a `missing` mark that no table could follow."""
+    if (indicator := graph.nodes[node].get("missing")) is None:
+        return
+    if indicator == node:
+        raise fault(
+            written, f"{node} cannot be its own indicator. Add a node that is 1 if it is seen."
+        )
+    for end, flag in product((node, indicator), ("latent", "selection")):
+        if graph.nodes[end].get(flag):
+            cure = "A missing variable and its indicator are both columns of the data. Unmark it."
+            raise fault(written, f"{end} is under both {flag} and missing. {cure}")
+    if graph.nodes[indicator].get("missing") is not None:
+        cure = "An indicator is known in every row: it is 0 wherever its variable is not seen."
+        raise fault(written, f"{indicator}, the indicator of {node}, is itself missing. {cure}")
 
 
 def _roles(roles: Mapping[str, Names], graph: nx.DiGraph) -> dict[str, list[str]]:

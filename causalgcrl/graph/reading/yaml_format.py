@@ -8,12 +8,12 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from causalgcrl.errors import InputError, suggest
-from causalgcrl.graph.names import Text, clip, fault
+from causalgcrl.graph.names import Text, clip, fault, split_outside_quotes
 from causalgcrl.graph.reading.edges import ARROW
 
 MAX_DEPTH, MAX_ALIASES = 4, 20
 NAME_LISTS = ("nodes", "latent", "selection", "external")
-KEYS = ("horizon", "edges", *NAME_LISTS, "queries", "roles", "noise", "standardized")
+KEYS = ("horizon", "edges", *NAME_LISTS, "missing", "queries", "roles", "noise", "standardized")
 
 
 def parse_yaml(text: str, source: str) -> dict[str, Any]:
@@ -39,10 +39,32 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
         if key in ("horizon", "standardized") and isinstance(value, list | dict):
             raise fault(written, f"{key} takes one value, not a list.")
         if key in NAME_LISTS and isinstance(value, Text):
-            value = [Text.at(name.strip(), value.place) for name in value.split(",")]
+            value = _split(value)
+        if key == "missing" and isinstance(value, list | dict):
+            value = _indicators(value)
         if value is not None:
             keywords[key] = value
     return keywords
+
+
+def _indicators(value: list[Any] | dict[str, Any]) -> object:
+    """One mapping, from `X, Y: R` and from a list of entries too."""
+    indicators = {}
+    for entry in value if isinstance(value, list) else [value]:
+        if not isinstance(entry, dict):
+            return entry
+        for names, indicator in entry.items():
+            for name in _split(names):
+                if name in indicators:
+                    raise fault(name, f"{clip(name)} is given twice. Keep one indicator.")
+                indicators[name] = indicator
+    return indicators
+
+
+def _split(names: Text) -> list[Text]:
+    """The names between commas. One in double quotes may hold a comma."""
+    pieces = split_outside_quotes(",", names)[::2]
+    return [Text.at(name.strip().strip('"'), names.place) for name in pieces]
 
 
 class _Tree:
