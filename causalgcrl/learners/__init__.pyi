@@ -1,5 +1,9 @@
 from .catalog import LEARNERS as LEARNERS
 from .catalog import make_learner as make_learner
+from .crossfit import CrossFit as CrossFit
+from .crossfit import assign_folds as assign_folds
+from .crossfit import cross_fit as cross_fit
+from .crossfit import cross_predict as cross_predict
 from .glm import GAMClassifier as GAMClassifier
 from .glm import GAMRegressor as GAMRegressor
 from .glm import GLMClassifier as GLMClassifier

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,9 +22,11 @@ class Scaling:
     factor: Floats
 
     @classmethod
-    def of(cls, values: Floats) -> Self:
+    def of(cls, values: Floats, weight: Floats | None = None) -> Self:
         varies = np.ptp(values, axis=0) > 0
-        return cls(values.mean(axis=0), varies / np.where(varies, values.std(axis=0), 1))
+        mean = np.average(values, axis=0, weights=weight)
+        spread = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weight))
+        return cls(mean, varies / np.where(varies, spread, 1))
 
     def __call__(self, values: Floats) -> Floats:
         return (values - self.mean) * self.factor
@@ -71,6 +74,36 @@ class Classifier(ClassifierMixin):
     def predict(self, X: ArrayLike) -> Any:
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+
+class Weighted:
+    """Gives `fit` a `sample_weight`, which `_fit` gets as its third argument."""
+
+    _check_and_fit: Callable[..., Self]
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model, and return it.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        y : array of shape (rows,)
+            The target.
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        """
+        if sample_weight is None:
+            return self._check_and_fit(X, y, None)
+        weight = np.asarray(sample_weight, dtype=float)
+        if weight.shape != np.asarray(y).shape[:1] or not (weight >= 0).all() or not weight.any():
+            raise ValueError(
+                "sample_weight needs a weight of 0 or more for each row, not all zero."
+            )
+        if not weight.all():
+            # Such rows must not set the scale, the knots or the classes either.
+            X, y, weight = (_safe_indexing(rows, weight > 0) for rows in indexable(X, y, weight))
+        return self._check_and_fit(X, y, weight)
 
 
 def _is_plain(values: Any, ndim: int) -> bool:

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import SplineTransformer
 
 from causalgcrl.arrays import Floats, Ints
-from causalgcrl.learners.base import Classifier, Regressor, Scaling
+from causalgcrl.learners.base import Classifier, Regressor, Scaling, Weighted
 
 NEWTON_WEIGHTS = 200
 
@@ -18,8 +18,8 @@ class _Linear(BaseEstimator):
     def __init__(self, penalty: float = 0.01) -> None:
         self.penalty = penalty
 
-    def _learn_basis(self, X: Floats) -> None:
-        self.scaling_ = Scaling.of(X)
+    def _learn_basis(self, X: Floats, weight: Floats | None) -> None:
+        self.scaling_ = Scaling.of(X, weight)
 
     def _basis(self, X: Floats) -> Floats:
         return self.scaling_(X)
@@ -32,31 +32,36 @@ class _Linear(BaseEstimator):
         return np.diag([self.penalty] * (columns - 1) + [0.0])
 
 
-class GLMRegressor(Regressor, _Linear):
+class GLMRegressor(Weighted, Regressor, _Linear):
     """Least squares on main terms.
 
     `penalty` is a slight ridge on standardised columns, so that collinear ones have a solution.
     """
 
-    def _fit(self, X: Floats, y: Floats) -> None:
-        self._learn_basis(X)
+    def _fit(self, X: Floats, y: Floats, weight: Floats | None) -> None:
+        self._learn_basis(X, weight)
         design = self._design(X)
-        self.weights_ = np.linalg.solve(design @ design.T + self._ridge(len(design)), design @ y)
+        weighted = design if weight is None else design * weight
+        self.weights_ = np.linalg.solve(
+            weighted @ design.T + self._ridge(len(design)), weighted @ y
+        )
 
     def _predict(self, X: Floats) -> Floats:
         return np.asarray(self.weights_ @ self._design(X))
 
 
-class GLMClassifier(Classifier, _Linear):
+class GLMClassifier(Weighted, Classifier, _Linear):
     """Logistic regression on main terms, with the same slight ridge."""
 
-    def _fit(self, X: Floats, y: Any) -> None:
-        self._learn_basis(X)
+    def _fit(self, X: Floats, y: Any, weight: Floats | None) -> None:
+        self._learn_basis(X, weight)
         design = self._design(X)
         if (len(self.classes_) - 1) * len(design) <= NEWTON_WEIGHTS:
-            self.weights_ = _newton(design, y, self._ridge(len(design)))
+            self.weights_ = _newton(design, y, self._ridge(len(design)), weight)
         else:
-            model = LogisticRegression(C=1 / self.penalty, max_iter=1000).fit(design[:-1].T, y)
+            model = LogisticRegression(C=1 / self.penalty, max_iter=1000).fit(
+                design[:-1].T, y, weight
+            )
             weights = np.column_stack([model.coef_, model.intercept_])
             # With two classes, scikit-learn leaves out the first one's zeros.
             self.weights_ = np.pad(weights, [(len(self.classes_) - len(weights), 0), (0, 0)])
@@ -70,8 +75,8 @@ class _Additive(_Linear):
         self.penalty = penalty
         self.knots = knots
 
-    def _learn_basis(self, X: Floats) -> None:
-        super()._learn_basis(X)
+    def _learn_basis(self, X: Floats, weight: Floats | None) -> None:
+        super()._learn_basis(X, weight)
         self.curved_ = [j for j, column in enumerate(X.T) if len(np.unique(column)) > self.knots]
         if self.curved_:
             self.splines_ = SplineTransformer(n_knots=self.knots).fit(X[:, self.curved_])
@@ -94,7 +99,7 @@ def _softmax(logits: Floats) -> Floats:
     return np.asarray(odds / odds.sum(axis=0))
 
 
-def _newton(design: Floats, y: Ints, ridge: Floats) -> Floats:
+def _newton(design: Floats, y: Ints, ridge: Floats, weight: Floats | None) -> Floats:
     """Penalised multinomial weights, with those of the first class held at 0.
 
     On the many small fits of a policy, a general solver's set-up costs more than all of this.
@@ -103,11 +108,12 @@ def _newton(design: Floats, y: Ints, ridge: Floats) -> Floats:
     weights = np.zeros((others + 1, width))
     taken = y == np.arange(1, others + 1)[:, None]
     curvature = np.empty((others, width, others, width))
+    weighted = design if weight is None else design * weight
     for _ in range(100):
         chance = _softmax(weights @ design)[1:]
-        gradient = ((taken - chance) @ design.T - weights[1:] @ ridge).ravel()
+        gradient = ((taken - chance) @ weighted.T - weights[1:] @ ridge).ravel()
         for i, j in combinations_with_replacement(range(others), 2):
-            block = (design * (chance[i] * ((i == j) - chance[j]) + 1e-9 * (i == j))) @ design.T
+            block = (design * (chance[i] * ((i == j) - chance[j]) + 1e-9 * (i == j))) @ weighted.T
             curvature[i, :, j] = curvature[j, :, i] = block + ridge * (i == j)
         step = np.linalg.solve(curvature.reshape(gradient.size, -1), gradient)
         change = step.reshape(others, width)

@@ -7,7 +7,7 @@ import xgboost
 from sklearn.base import BaseEstimator
 
 from causalgcrl.arrays import Floats
-from causalgcrl.learners.base import Classifier, Regressor
+from causalgcrl.learners.base import Classifier, Regressor, Weighted
 
 
 class _Trees(BaseEstimator):
@@ -25,40 +25,43 @@ class _Trees(BaseEstimator):
         self.forest = forest
         self.random_state = random_state
 
-    def _grow(self, X: Floats, y: Floats, **settings: Any) -> None:
+    def _grow(self, X: Floats, y: Floats, weight: Floats | None, **settings: Any) -> None:
         settings |= {"max_depth": self.depth, "eta": self.eta, "seed": self.random_state or 0}
         if self.forest:
             # One round of many trees, each on a sample of the rows and each split on the columns.
             settings |= {"num_parallel_tree": self.trees, "eta": 1, "lambda": 1e-5}
             settings |= {"subsample": 0.632, "colsample_bynode": 0.8, "min_child_weight": 5}
         rounds = 1 if self.forest else self.trees
-        self.booster_ = xgboost.train(settings | {"max_bin": 64}, xgboost.DMatrix(X, y), rounds)
+        rows = xgboost.DMatrix(X, y, weight=weight)
+        self.booster_ = xgboost.train(settings | {"max_bin": 64}, rows, rounds)
 
     def _outputs(self, X: Floats) -> Floats:
         return np.asarray(self.booster_.inplace_predict(X), dtype=float)
 
 
-class TreesRegressor(Regressor, _Trees):
+class TreesRegressor(Weighted, Regressor, _Trees):
     """`trees` boosted at the rate `eta` or, with `forest`, averaged as a random forest."""
 
-    def _fit(self, X: Floats, y: Floats) -> None:
-        self._grow(X, y)
+    def _fit(self, X: Floats, y: Floats, weight: Floats | None) -> None:
+        self._grow(X, y, weight)
 
     def _predict(self, X: Floats) -> Floats:
         return self._outputs(X)
 
 
-class TreesClassifier(Classifier, _Trees):
+class TreesClassifier(Weighted, Classifier, _Trees):
     """As `TreesRegressor`. A forest averages the class shares in its leaves."""
 
-    def _fit(self, X: Floats, y: Any) -> None:
+    def _fit(self, X: Floats, y: Any, weight: Floats | None) -> None:
         count = len(self.classes_)
         if count == 2:
-            self._grow(X, y, objective="reg:squarederror" if self.forest else "binary:logistic")
+            self._grow(
+                X, y, weight, objective="reg:squarederror" if self.forest else "binary:logistic"
+            )
         elif self.forest:
-            self._grow(X, np.eye(count)[y])
+            self._grow(X, np.eye(count)[y], weight)
         else:
-            self._grow(X, y, objective="multi:softprob", num_class=count)
+            self._grow(X, y, weight, objective="multi:softprob", num_class=count)
 
     def _predict(self, X: Floats) -> Floats:
         shares = self._outputs(X)
