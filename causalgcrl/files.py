@@ -1,10 +1,14 @@
 """Decoding users' text, and writing files so that a failure leaves the old one whole."""
 
+import hashlib
 import io
 import math
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -44,12 +48,103 @@ def _encoding(content: bytes, source: PathLike) -> str:
     return "utf_8_sig" if match.encoding in ("utf_8", "ascii") else match.encoding
 
 
+@dataclass
+class Ledger:
+    """What one command has written, so that it replaces nothing else.
+
+    Parameters
+    ----------
+    folder : Path
+        Holds an entry for each path written: the command's name and a digest of the content.
+    command : str
+        The command that is running.
+    force : bool
+        Whether it may replace any file.
+    inherited : Path, optional
+        A folder of results that was begun without this ledger, as on another machine.
+    """
+
+    folder: Path
+    command: str
+    force: bool = False
+    inherited: Path | None = None
+
+    def knows(self, path: Path) -> bool:
+        """Whether any command has written to `path`."""
+        return os.access(self._entry(path), os.R_OK)
+
+    def check(self, path: Path) -> None:
+        """Raise `InputError` if writing to `path` would destroy somebody's work."""
+        if not path.exists():
+            return
+        if not path.is_file():
+            raise InputError(f"{path} is not a regular file. Name another.")
+        if self.force or not path.stat().st_size:
+            return
+        if not self.knows(path) or self._entry(path).read_text() != self._stamp(path):
+            raise InputError(
+                f"{path} exists and may hold your edits: it is not as `{self.command}` left it. "
+                "Write elsewhere, or add --force to replace it."
+            )
+
+    def make_way(self, path: Path, new: Path) -> None:
+        """Check that the file `new` may replace `path`, and keep a copy if that is in doubt."""
+        if path.is_file() and _digest(path) == _digest(new):
+            return
+        unlisted = path.parent == self.inherited and path.is_file() and not self.knows(path)
+        if unlisted and not self.force and _first_line(path) == _first_line(new):
+            shutil.copyfile(path, path.with_stem(f"{path.stem}.old-{_digest(path)[:8]}"))
+        else:
+            self.check(path)
+
+    def record(self, path: Path) -> None:
+        """Note that the command wrote `path`, as it now stands."""
+        with suppress(OSError):  # Without its entry, a file is merely safe from this command too.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._entry(path).write_text(self._stamp(path))
+
+    def _entry(self, path: Path) -> Path:
+        return self.folder / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+
+    def _stamp(self, path: Path) -> str:
+        return f"1 {self.command} {_digest(path) if path.is_file() else ''}"  # 1 is the version.
+
+
+LEDGER: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
+"""The running command's ledger. A call from Python has none, and writes where it is told to."""
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline(2**16)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path of the same name, which becomes `path` only if the block succeeds."""
-    target = Path(path).resolve()
+    """Write a file so that a failure leaves the old one whole.
+
+    Parameters
+    ----------
+    path : path-like
+        The file to write. Within a command, its `Ledger` may refuse to replace it.
+
+    Yields
+    ------
+    Path
+        A scratch path of the same name, which becomes `path` only if the block succeeds.
+    """
+    target, ledger = Path(path).resolve(), LEDGER.get()
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
         scratch = Path(folder) / Path(path).name
         yield scratch
+        if ledger:
+            ledger.make_way(target, scratch)
         scratch.replace(target)
+    if ledger:
+        ledger.record(target)

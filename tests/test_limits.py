@@ -52,6 +52,6 @@ def test_a_compression_bomb_is_refused_within_1_gib(tmp_path):
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
 def test_a_full_disk_leaves_the_old_file(name, tmp_path):
     (path := tmp_path / name).write_text("old")
-    result = capped("RLIMIT_FSIZE", 10_000, "simulate", "cg1", "--out", path)
+    result = capped("RLIMIT_FSIZE", 10_000, "simulate", "cg1", "--out", path, "--force")
     assert (result.returncode, "Traceback" in result.stderr) == (2, False)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from causalgcrl import cli
+from causalgcrl.cli.options import protect_outputs
 from causalgcrl.errors import InputError
 
 
@@ -50,4 +51,6 @@ def reproduce() -> None:
 for _, module, _ in iter_modules(cli.__path__):
     if module != "main" and hasattr(found := import_module(f"{cli.__name__}.{module}"), "command"):
         group = reproduce if module.startswith("reproduce_") else main
-        group.add_command(found.command, module.removeprefix("reproduce_").replace("_", "-"))
+        name = module.removeprefix("reproduce_").replace("_", "-")
+        whole = name if group is main else f"reproduce {name}"
+        group.add_command(protect_outputs(found.command, whole), name)

@@ -7,13 +7,22 @@ from typing import Any
 
 import click
 
+from causalgcrl.cli.options import OUTPUT_FOLDER
+from causalgcrl.files import LEDGER
+
 
 def runner_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add the runner's options, and pass the command `out` and a `runner` built from them."""
+    """Add the runner's options, and pass the command `out` and a `runner` built from them.
+
+    Parameters
+    ----------
+    function : callable
+        The command's function.
+    """
 
     @click.option(
         "--out",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=OUTPUT_FOLDER,
         default="results",
         help="Folder for tables, figures and finished jobs. A rerun resumes from it.",
     )
@@ -30,8 +39,13 @@ def runner_options(function: Callable[..., None]) -> Callable[..., None]:
     def command(
         out: Path, workers: int | None, scheduler: str | None, minutes: float | None, **rest: Any
     ) -> None:
-        from causalgcrl.experiments.runner import Runner
+        from causalgcrl.experiments.runner import STORE, Runner
 
+        if ledger := LEDGER.get():
+            if not (out / STORE).exists():
+                ledger.record(out / STORE)
+            elif not ledger.knows(out / STORE):
+                ledger.inherited = out.resolve()
         function(out=out, runner=Runner(out, workers, scheduler, minutes), **rest)
 
     return command

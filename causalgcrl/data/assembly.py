@@ -15,10 +15,10 @@ from causalgcrl.data.trajectories import Note, Trajectories
 from causalgcrl.errors import InputError, brief
 
 
-def assemble(source: Source, table: pd.DataFrame, roles: Roles) -> Trajectories:
+def assemble(source: Source, table: pd.DataFrame, roles: Roles, continuous: bool) -> Trajectories:
     """Order the rows, decide which follow on from which, and add the logged final states."""
     steps = sort_steps(source, table, roles)
-    values, categories = _variables(steps, roles)
+    values, categories = _variables(steps, roles, continuous)
 
     acted = np.asarray(np.all([np.isfinite(values[name]) for name in roles["action"]], axis=0))
     if not acted.any():
@@ -67,6 +67,8 @@ def assemble(source: Source, table: pd.DataFrame, roles: Roles) -> Trajectories:
         goal_names=roles["goal"],
         time=None if steps.time is None else spread(steps.time, added_times(steps, linked, added)),
         cluster=_clusters(steps, roles)[rows] if roles["cluster"] else None,
+        weight=_weights(steps, roles)[rows] if roles["weight"] else None,
+        continuous=continuous,
         source_row=table.index.to_numpy()[steps.order[rows]],
         episode_labels=steps.labels,
         categories=categories,
@@ -76,12 +78,19 @@ def assemble(source: Source, table: pd.DataFrame, roles: Roles) -> Trajectories:
     )
 
 
-def _variables(steps: Steps, roles: Roles) -> tuple[dict[str, Floats], dict[str, tuple[str, ...]]]:
+def _variables(
+    steps: Steps, roles: Roles, continuous: bool
+) -> tuple[dict[str, Floats], dict[str, tuple[str, ...]]]:
     """The values of every state, action and goal column, and the labels of categorical ones."""
     values, categories, table = {}, {}, steps.table
     for name in dict.fromkeys(roles["state"] + roles["action"] + roles["goal"] + roles["desired"]):
         declared = name in roles["categorical"]
         levels = steps.source.levels.get(name)
+        if continuous and name in roles["action"]:
+            if declared:
+                raise InputError(f"{name!r} cannot be both --categorical and --continuous.")
+            values[name] = steps.take(cells.numbers(steps.source.name, table[name]))
+            continue
         column, labels = cells.variable(steps.source.name, table[name], declared, levels)
         if after := roles.following.get(name):
             if labels:  # A state and its next value share their codes.
@@ -117,6 +126,20 @@ def _per_step(steps: Steps, roles: Roles, acted: Bools, goes_on: Bools) -> dict[
         fields[role][final - 1] |= fields[role][final]
         fields[role][final] = False
     return fields
+
+
+def _weights(steps: Steps, roles: Roles) -> Floats:
+    """Each row's sampling weight, which any one row of its episode may give."""
+    column = steps.table[roles["weight"][0]].iloc[steps.order]
+    given = cells.numbers(steps.source.name, column)
+    weight = pd.Series(given).groupby(steps.episode).transform("first").to_numpy()
+    if (bad := ~np.isfinite(weight) | (given <= 0)).any():
+        problem = "is not a sampling weight. Give each episode a positive number."
+        raise cells.refuse(steps.source.name, column, bad, problem)
+    if (varies := abs(given - weight) > 1e-6 * weight).any():
+        problem = "is not the weight of the episode's first row. An episode has one weight."
+        raise cells.refuse(steps.source.name, column, varies, problem)
+    return np.asarray(weight)
 
 
 def _clusters(steps: Steps, roles: Roles) -> Ints:

@@ -33,7 +33,9 @@ def read_trajectories(
     propensity: str | None = None,
     eligible: str | None = None,
     cluster: str | None = None,
+    weight: str | None = None,
     categorical: Columns = None,
+    continuous: bool = False,
     next_state: Columns = None,
     terminal: str | None = None,
     timeout: str | None = None,
@@ -54,8 +56,16 @@ def read_trajectories(
         "episode": episode, "time": time, "state": state, "action": action, "reward": reward,
         "goal": goal, "propensity": propensity, "eligible": eligible, "cluster": cluster,
         "categorical": categorical, "next_state": next_state, "terminal": terminal,
-        "timeout": timeout,
+        "timeout": timeout, "weight": weight,
     }  # fmt: skip
+    if isinstance(source, Trajectories):
+        options = given | {"continuous": continuous or None, "sheet": sheet, "max_steps": max_steps}
+        if named := [name for name, value in options.items() if value is not None]:
+            raise InputError(
+                f"{source.source} has been read already, so {brief(named)} cannot apply. "
+                "Give column options with the file or table itself."
+            )
+        return source
     if max_steps is not None and max_steps < 2:
         raise InputError(f"A sample of {max_steps} steps is too small. Allow at least 2.")
     with opened(source, sheet) as tables:
@@ -63,7 +73,7 @@ def read_trajectories(
         table = gather(
             log, chunks, roles, max_steps or min(MAX_STEPS, MAX_CELLS // len(roles.used)), seed
         )
-    return assemble(log, table, roles)
+    return assemble(log, table, roles, bool(continuous))
 
 
 def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError, brief, suggest
 
 Columns = str | Sequence[str] | None
-SINGLE = ("time", "reward", "propensity", "eligible", "cluster", "terminal", "timeout")
+SINGLE = ("time", "reward", "propensity", "eligible", "cluster", "weight", "terminal", "timeout")
 _PART = r"(?:\..+|_?\d+)?"
 _STATE = r"(states?|observations?|obs)"
 CONVENTIONS = {

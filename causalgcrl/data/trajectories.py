@@ -59,6 +59,8 @@ class Trajectories:
     """Whether there was a choice of action."""
     cluster: Ints | None = None
     """Each row's group of dependent episodes, as a number."""
+    weight: Floats | None = None
+    """The known sampling weight of each row's episode."""
     terminal: Bools | None = None
     """Whether the row's action ended the task."""
     timeout: Bools | None = None
@@ -68,6 +70,8 @@ class Trajectories:
     episode_labels: tuple[str, ...] | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The labels of each categorical column, whose values are indices into them."""
+    continuous: bool = False
+    """Whether the actions were declared continuous, whatever their values."""
     notes: tuple[Note, ...] = ()
     source: str = "the log"
 
@@ -176,6 +180,8 @@ class Trajectories:
         They are discrete if all are labels or whole numbers and there are at most `MAX_ACTIONS`,
         or if there are at most a quarter as many and each is seen ten times on average.
         """
+        if self.continuous:
+            return None
         taken = self.actions[self.acted]
         codes, first = np.zeros(len(taken), dtype=int), np.zeros(0, dtype=int)
         for column in taken.T:  # Column by column is far quicker than sorting whole rows.

@@ -195,3 +195,31 @@ def test_the_order_of_rows_does_not_matter(lengths, random):
     log = read(**pd.DataFrame(rows, columns=["episode", "step", "state"]))
     assert [(log.states[i, 0], log.states[i + 1, 0]) for i in log.transitions] == expected
     assert [rows[row][2] for row in log.source_row] == log.states[:, 0].tolist()
+
+
+def test_a_weight_is_named_and_belongs_to_a_whole_episode():
+    columns = {"episode": [0, 0, 1], "state": [0, 1, 2], "next_state": [1, 2, 3]}
+    assert read(**columns, weight=[70, 71, 80]).weight is None
+    log = read({"weight": "w"}, **columns, w=[NAN, 2, 0.5])
+    assert (log.weight.tolist(), log.select([1]).weight.tolist()) == (
+        [2, 2, 2, 0.5, 0.5],
+        [0.5] * 2,
+    )
+    for bad, row in ([1, 2, 1], 1), ([1, 1, 0], 2), ([1, 1, NAN], 2), ([1, NAN, np.inf], 2):
+        with pytest.raises(InputError, match=f"row {row}, column 'w'"):
+            read({"weight": "w"}, **columns, w=bad)
+
+
+def test_whole_actions_may_be_declared_continuous():
+    assert read(episode=0, state=[0, 1], action=[10, 20]).action_table.tolist() == [[10], [20]]
+    log = read({"continuous": True}, episode=0, state=[0, 1], action=pd.Categorical([10, 20]))
+    assert (log.select([0]).action_table, log.actions.tolist()) == (None, [[10], [20]])
+    with pytest.raises(InputError, match=r"'low'.* is not a number"):
+        read({"continuous": True}, episode=0, state=[0, 1], action=["low", "high"])
+
+
+def test_a_log_is_not_read_twice():
+    log = read(episode=0, state=[0, 1])
+    assert read_trajectories(log, state=None, continuous=False, seed=3) is log
+    with pytest.raises(InputError, match="read already, so state cannot apply"):
+        read_trajectories(log, state="state")

@@ -47,6 +47,6 @@ def test_keeping_successes_makes_the_last_reward_unrecoverable(run, tmp_path):
 )
 def test_bad_options_leave_the_old_file(run, tmp_path, options, message):
     (out := tmp_path / "log.csv").write_text("old")
-    result = run("simulate", *options.split(), "--out", out)
+    result = run("simulate", *options.split(), "--out", out, "--force")
     assert (result.exit_code, out.read_text()) == (2, "old")
     assert message in result.stderr
