@@ -6,6 +6,7 @@ from .queries import Query as Query
 from .queries import parse_queries as parse_queries
 from .queries import parse_query as parse_query
 from .reading.building import build_graph as build_graph
+from .reading.converting import as_graph as as_graph
 from .reading.examples import example_path as example_path
 from .reading.files import read_graph as read_graph
 from .separation import d_separated as d_separated

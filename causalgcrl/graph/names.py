@@ -55,7 +55,18 @@ def node_at(variable: str, step: int) -> str:
 
 
 def variable_and_step(node: object) -> tuple[str, int | None]:
-    """("S", 3) for the node `S[3]`, and ("U", None) for `U`."""
+    """Split a node's name into its variable and its step.
+
+    Parameters
+    ----------
+    node : str
+        A name such as "S[3]" or "U".
+
+    Returns
+    -------
+    tuple
+        Such as ("S", 3) or ("U", None).
+    """
     match = _STEP.fullmatch(str(node))
     return (match[1], int(match[2])) if match else (str(node), None)
 

@@ -20,6 +20,7 @@ from typing import Generic, TypeVar
 import networkx as nx
 
 from causalgcrl.errors import InputError, suggest
+from causalgcrl.graph.reading.converting import as_graph
 
 Names = str | Iterable[str]
 N = TypeVar("N")
@@ -126,9 +127,10 @@ def topological_order(graph: nx.DiGraph) -> list[str]:
     """The nodes, parents first. Refuses anything but a directed graph without cycles."""
     if not isinstance(graph, nx.DiGraph):
         raise InputError("Expected a networkx.DiGraph. For a file, call read_graph(path) first.")
-    waiting = {node: len(parents) for node, parents in graph._pred.items()}
+    # Kahn's algorithm. networkx's own takes half as long again, and every query pays for one.
+    waiting = dict(graph.in_degree)
     order = [node for node, count in waiting.items() if not count]
-    children = graph._succ
+    children = dict(graph.adjacency())
     for node in order:
         for child in children[node]:
             waiting[child] -= 1
@@ -162,19 +164,32 @@ class CycleError(InputError):
 def known_nodes(graph: nx.DiGraph, names: Names) -> list[str]:
     """One name or several, as a list of the graph's nodes."""
     single = isinstance(names, str) or names in graph or not isinstance(names, Iterable)
-    nodes: list[str] = list(dict.fromkeys([names] if single else names))  # type: ignore[list-item]
-    for node in nodes:
-        if node not in graph:
-            raise InputError(f"the graph has no node {node!r}. {suggest(str(node), graph)}")
-    return nodes
+    nodes: list[str] = []
+    for name in [names] if single else names:
+        if name not in graph and str(name) not in graph:
+            raise InputError(f"the graph has no node {name!r}. {suggest(str(name), graph)}")
+        nodes.append(name if name in graph else str(name))  # type: ignore[arg-type]
+    return list(dict.fromkeys(nodes))
 
 
 def open_path(graph: nx.DiGraph, x: Names, y: Names, given: Names = ()) -> list[str] | None:
-    """A shortest path from `x` to `y` that is open given `given`, or None if there is none.
+    """A shortest path between two sets of nodes that is open given a third.
 
-    Each argument is a name or a collection of names. Marks on nodes, such as `selection` or
-    dagitty's `adjusted`, add nothing to `given`.
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        A DAG, or anything that `as_graph` takes.
+    x, y : str or iterable of str
+        Where the path starts and ends.
+    given : str or iterable of str
+        The nodes conditioned on. Marks such as `selection` or dagitty's `adjusted` add none.
+
+    Returns
+    -------
+    list of str or None
+        The path's nodes from `x` to `y`, or None if every path is blocked.
     """
+    graph = as_graph(graph)
     topological_order(graph)
     sets = [known_nodes(graph, names) for names in (x, y, given)]
     for one, other in combinations(sets, 2):
@@ -187,7 +202,21 @@ def open_path(graph: nx.DiGraph, x: Names, y: Names, given: Names = ()) -> list[
 
 
 def d_separated(graph: nx.DiGraph, x: Names, y: Names, given: Names = ()) -> bool:
-    """Whether `given` blocks every path between `x` and `y`. See `open_path` for the witness."""
+    """Whether `given` blocks every path between `x` and `y`. See `open_path` for the witness.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        A DAG, or anything that `as_graph` takes.
+    x, y : str or iterable of str
+        The two sets of nodes.
+    given : str or iterable of str
+        The nodes conditioned on.
+
+    Returns
+    -------
+    bool
+    """
     return open_path(graph, x, y, given) is None
 
 
@@ -201,7 +230,19 @@ def colliders(graph: nx.DiGraph, path: list[str]) -> list[str]:
 
 
 def path_text(graph: nx.DiGraph, path: list[str]) -> str:
-    """The path with its arrows and each collider in (parentheses). Long chains are elided."""
+    """A path with its arrows, and each collider in (parentheses). Long chains are elided.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The graph that holds the path, as `as_graph` returns it.
+    path : list of str
+        Its nodes, as `open_path` returns them.
+
+    Returns
+    -------
+    str
+    """
     meeting = set(colliders(graph, path))
     links = [("", path[0])]
     for before, node in pairwise(path):

@@ -184,7 +184,7 @@ def test_an_edge_past_the_horizon_is_reported():
         ("a.dagitty", "pdag { A -> B }", "line 1: a pdag is a class"),
         ("a.dagitty", "dag {\nA [latnet] }", "line 2: .*Did you mean 'latent'"),
         ("a.dagitty", "dag {\nA -> B\n", "line 2: cannot read"),
-        ("a.dagitty", "dag { A -> B }\nC -> D", "line 2: there is more"),
+        ("a.dagitty", "dag { A -> B }\nC -> D", "line 2: .*closing }"),
         ("a.dagitty", "{" * 3_000 + "}" * 3_000, "nested"),
         ("a.dot", "graph { A -- B }", "line 1: .*undirected"),
         ("a.gml", "graph [ node [ id 1 ] ]", "line 1: the graph is undirected"),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import islice, pairwise, product, repeat
+from itertools import islice, pairwise, repeat
 from typing import Any
+from unicodedata import normalize
 
 import networkx as nx
 
@@ -19,6 +20,7 @@ from causalgcrl.graph.names import (
     with_step,
 )
 from causalgcrl.graph.reading.edges import MAX_EDGES, Edge, listed, parse_edges
+from causalgcrl.graph.reading.marks import FLAGS, add_hidden_cause, check_indicator
 from causalgcrl.graph.separation import CycleError, Names, topological_order
 
 MAX_HORIZON, MAX_NODES, MAX_NAME = 200_000, 1_000_000, 200
@@ -41,14 +43,44 @@ def build_graph(
 ) -> nx.DiGraph:
     """The graph that a YAML file with these keys describes.
 
-    An edge is a string such as "S[t], A[t] -> S[t+1]", a mapping from such a string to its
-    coefficient, or a pair of names. `X <-> Y` adds a latent parent of both, named `X<->Y`. A
-    variable with the index t exists at every step from 1 to `horizon`, and edges that leave that
+    A variable with the index t exists at every step from 1 to `horizon`, and edges that leave that
     range are dropped. Where a key takes names, a variable without its index means every step.
+
+    Parameters
+    ----------
+    edges : iterable
+        Each is a string such as "S[t], A[t] -> S[t+1]", a mapping from such a string to its
+        coefficient, or a pair of names. `X <-> Y` adds a latent parent of both, named `X<->Y`.
+    horizon : int, optional
+        The number of steps, for a graph over time.
+    nodes : str or iterable of str
+        Nodes without edges, and any two whose names differ only in letter case or spacing.
+    latent : str or iterable of str
+        Nodes that no data measure.
+    selection : str or iterable of str
+        Nodes that must all be 1 for a row to be kept.
+    external : str or iterable of str
+        Nodes whose joint distribution is also known for the whole population.
+    missing : mapping of str to str, optional
+        Each partly observed variable with its indicator, the node that is 1 where it is seen.
+    queries : str or iterable of str
+        What to ask by default, such as "P(Y | do(X))".
+    roles : mapping, optional
+        The variables that are the "state", "action" and "reward". By default S, A and R.
+    noise : number, str or mapping, optional
+        In a linear model, the variance of every node's noise, or of each named node's.
+    standardized : bool, optional
+        In a linear model, whether every node has variance 1.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Its nodes carry the attributes `latent`, `selection`, `external`, `missing` and `noise`.
     """
     parsed = list(parse_edges(edges))
     named = [(term_of(name), name) for name in listed(nodes)]
     terms = named + [(term, edge.written) for edge in parsed for term in edge[:2]]
+    _refuse_slips(terms, {term.variable for term, _ in named})
     steps = _horizon(horizon, terms)
     graph = nx.DiGraph(horizon=steps or None, notes=[])
     timeline = _add_nodes(graph, terms, steps)
@@ -77,6 +109,22 @@ def roles_of(graph: nx.DiGraph) -> dict[str, list[str]]:
     return {
         role: [names] if isinstance(names, str) else list(names) for role, names in roles.items()
     }
+
+
+def _refuse_slips(terms: list[tuple[Term, str]], declared: set[str]) -> None:
+    """Refuse two names that differ only in letter case or spacing, unless both are declared."""
+    first_uses: dict[str, str] = {}
+    for term, written in terms:
+        first_uses.setdefault(term.variable, written)
+    spellings: dict[str, str] = {}
+    for name, written in first_uses.items():
+        other = spellings.setdefault("".join(normalize("NFC", name).casefold().split()), name)
+        if other != name and not declared >= {name, other}:
+            raise fault(
+                written,
+                f"{clip(name)} and {clip(other)} differ only in letter case or spacing. Spell them"
+                " alike or, if they are two variables, declare both as nodes.",
+            )
 
 
 def _horizon(horizon: int | str | None, terms: list[tuple[Term, str]]) -> int:
@@ -150,10 +198,8 @@ def _add_edges(
         if not times and not all(end.anchor in ("t", None) for end in edge[:2]):
             _dropped(graph, edge, steps)
         if edge.bidirected:
-            for pair in pairs:
-                hidden = "<->".join(sorted(pair))
-                graph.add_node(hidden, latent=True, bidirected=True)
-                graph.add_edges_from((hidden, node) for node in pair)
+            for t, pair in zip(times, pairs, strict=True):
+                add_hidden_cause(graph, pair, _at_step(edge.coefficient, t, steps))
         elif edge.coefficient is None:
             graph.add_edges_from(pairs)
         else:
@@ -195,7 +241,7 @@ def _expand(graph: nx.DiGraph, name: str, timeline: dict[str, list[str]]) -> lis
 
 def _mark(graph: nx.DiGraph, node: str, flag: str, name: str) -> None:
     marks = graph.nodes[node]
-    for other in {"latent", "selection", "external"} - {flag}:
+    for other in set(FLAGS) - {flag}:
         if marks.get(other):
             raise fault(name, f"{node} is marked both {other} and {flag}. Keep one mark.")
     if flag == "selection" and graph.graph["notes"] and not graph.pred[node]:
@@ -235,23 +281,6 @@ def _indicator_pairs(
         cure = f"Give its step, as in {term.variable}[T]."
         raise fault(name, f"{clip(name)} is one node, but its indicator is at every step. {cure}")
     return [(node, sources[t]) for t, node in hidden if t in sources]
-
-
-def check_indicator(graph: nx.DiGraph, node: str, written: object = None) -> None:
-    """Refuse a `missing` mark that no table could follow."""
-    if (indicator := graph.nodes[node].get("missing")) is None:
-        return
-    if indicator == node:
-        raise fault(
-            written, f"{node} cannot be its own indicator. Add a node that is 1 if it is seen."
-        )
-    for end, flag in product((node, indicator), ("latent", "selection")):
-        if graph.nodes[end].get(flag):
-            cure = "A missing variable and its indicator are both columns of the data. Unmark it."
-            raise fault(written, f"{end} is under both {flag} and missing. {cure}")
-    if graph.nodes[indicator].get("missing") is not None:
-        cure = "An indicator is known in every row: it is 0 wherever its variable is not seen."
-        raise fault(written, f"{indicator}, the indicator of {node}, is itself missing. {cure}")
 
 
 def _roles(roles: Mapping[str, Names], graph: nx.DiGraph) -> dict[str, list[str]]:

@@ -77,9 +77,6 @@ def _check_arrow(written: str, forward: bool, backward: bool, coefficient: objec
     if not forward and not backward:
         cure = "Point it with -> or <-, or write <-> for a hidden common cause."
         raise fault(written, f"the edge {clip(written)} is undirected. {cure}")
-    if forward and backward and coefficient is not None:
-        cure = "Name the hidden cause, list it under latent, and give each of its edges one."
-        raise fault(written, f"{clip(written)} cannot take a coefficient. {cure}")
     if isinstance(coefficient, list | dict) or (
         isinstance(coefficient, str) and re.search(ARROW, coefficient)
     ):

@@ -16,7 +16,17 @@ def example_paths() -> dict[str, Path]:
 
 
 def example_path(name: str) -> Path:
-    """The file of a built-in graph, such as "figure3a"."""
+    """The file of a built-in graph.
+
+    Parameters
+    ----------
+    name : str
+        One of those that `causalgcrl example` lists, such as "figure3a".
+
+    Returns
+    -------
+    pathlib.Path
+    """
     paths = example_paths()
     if (key := name.lower().removesuffix(".yaml")) not in paths:
         raise InputError(f"there is no example {name!r}. {suggest(name, paths)}")

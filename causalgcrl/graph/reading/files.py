@@ -1,8 +1,9 @@
-"""Read a graph from a file."""
+"""Read a graph from a file, or from its text."""
 
 from __future__ import annotations
 
 import re
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,51 @@ _BY_SUFFIX |= dict.fromkeys((".yaml", ".yml", ".json"), "yaml")
 _BY_SUFFIX |= dict.fromkeys((".dot", ".gv", ".dagitty"), "dot")
 # For any other suffix, such as .txt, a line that only one format has. DOT and dagitty are the rest.
 _BY_CONTENT = {
-    "yaml": r"^(edges|nodes|horizon) *:",
+    "dot": r"^ *(strict +)?((di)?graph|dag)\b[^\n\[:>]*\{",
+    "yaml": r"""^[ {]*["']?(edges|nodes|horizon)["']? *:""",
     "gml": r"\A(.*\n){0,9} *graph\s*\[(?![^\]\[]*=)",
-    "bif": r"^network\b.*\s*\{",
+    "bif": r"^ *network\b.*\s*\{",
 }
+_SIGNS_OF_TEXT = r"\n|->|<-|[{→←↔]|\A\s*graph\s*\["
 
 
 def read_graph(path: PathLike, horizon: int | None = None) -> nx.DiGraph:
-    """Read a YAML, dagitty, DOT, GML or BIF file. `horizon` overrides the file's.
+    """Read a graph written in YAML, dagitty, DOT, GML or BIF.
 
-    Nodes carry the flags `latent`, `selection` and `external`. The graph's attributes hold its
-    `horizon`, `roles`, `queries`, and `notes` on anything in the file that was not applied.
+    Parameters
+    ----------
+    path : str or path
+        The file, or the graph's text. A string is text if it names no file and holds a line
+        break, an arrow, a brace or GML's `graph [`.
+    horizon : int, optional
+        The number of steps, in place of the file's.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Its nodes are marked as by `build_graph`. Its own attributes hold the `horizon`, `roles`,
+        `queries`, and `notes` on anything in the file that was not applied.
     """
+    if isinstance(path, str) and re.search(_SIGNS_OF_TEXT, path) and not isfile(path):  # noqa: PTH113
+        text, source = path, "the graph's text"
+    else:
+        text, source = _file_text(path), str(path)
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{source}: is past the limit of {MAX_BYTES:,} characters.")
+    text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").removeprefix("\ufeff")
+    keywords = _parse(text, source) if text.strip() else {}
+    notes = keywords.pop("notes", [])
+    if horizon is not None:
+        keywords["horizon"] = horizon
+    graph = build_graph(**keywords)
+    if not graph:
+        raise InputError(f"{source}, line 1: the file holds no graph. List edges such as X -> Y.")
+    graph.graph["notes"] += notes
+    graph.graph["source"] = source
+    return graph
+
+
+def _file_text(path: PathLike) -> str:
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -37,25 +71,15 @@ def read_graph(path: PathLike, horizon: int | None = None) -> nx.DiGraph:
         raise InputError(f"{path}: {error.strerror}. Name a graph file.") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is past the limit of {MAX_BYTES:,} bytes for a graph file.")
-    text = re.sub(r"\r\n?", "\n", decode(content, path)).replace("\xa0", " ")
-    keywords = _parse(text, Path(path)) if text.strip() else {}
-    notes = keywords.pop("notes", [])
-    if horizon is not None:
-        keywords["horizon"] = horizon
-    graph = build_graph(**keywords)
-    if not graph:
-        raise InputError(f"{path}, line 1: the file holds no graph. List edges such as X -> Y.")
-    graph.graph["notes"] += notes
-    graph.graph["source"] = str(path)
-    return graph
+    return decode(content, path)
 
 
-def _parse(text: str, path: Path) -> dict[str, Any]:
+def _parse(text: str, source: str) -> dict[str, Any]:
     """Each reader is imported only for its own files."""
     found = (
         form for form, sign in _BY_CONTENT.items() if re.search(sign, text[:9_999], re.M | re.I)
     )
-    match _BY_SUFFIX.get(path.suffix.lower()) or next(found, "dot"):
+    match _BY_SUFFIX.get(Path(source).suffix.lower()) or next(found, "dot"):
         case "yaml":
             from causalgcrl.graph.reading.yaml_format import parse_yaml as parse
         case "gml":
@@ -64,4 +88,4 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
             from causalgcrl.graph.reading.network_formats import parse_bif as parse
         case _:
             from causalgcrl.graph.reading.dot_format import parse_dot as parse
-    return parse(text, str(path))
+    return parse(text, source)

@@ -9,9 +9,14 @@ from typing import Any
 
 from causalgcrl.errors import InputError, suggest
 from causalgcrl.graph.names import Text, clip, fault
-from causalgcrl.graph.reading.marks import Marks
+from causalgcrl.graph.reading.marks import arrow_of, edge_entry, keywords_of, marks_of
 
 _COMMENTS = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+# A number needs no space before the next key, as in `directed 1node[`.
+_GML_TOKEN = (
+    r'#[^\n]*|("[^"]*"|[\[\]]|[-+]?[\d.]++(?:[eE][-+]?\d+)?(?=[A-Za-z]\w*+\s*+[\["]'
+    r'|(?:id|label|source|target)\b)|[^\s\[\]"]+|")'
+)
 
 
 def _matches(pattern: str, text: str, source: str) -> Iterator[tuple[re.Match[str], str]]:
@@ -24,15 +29,17 @@ def _matches(pattern: str, text: str, source: str) -> Iterator[tuple[re.Match[st
 
 def parse_gml(text: str, source: str) -> dict[str, Any]:
     """The keywords of `build_graph`. A node goes by its label, or else by its id."""
-    marks, names, edges = Marks(), dict[str, str](), []
+    nodes, names, edges = dict[str, Any](), dict[str, str](), []
     lists = list(_gml_lists(text, source))
+    for kind in [kind for kind, _ in lists if kind == "graph"][1:]:
+        raise fault(kind, "a second graph begins here. Keep one graph.")
     for kind, entries in lists:
         if kind == "node":
             name = entries.get("label") or entries.get("name") or entries.get("id")
-            if name is None or name in marks.nodes or entries.get("id") in names:
+            if name is None or name in nodes or entries.get("id") in names:
                 raise fault(kind, "this node needs an id and a label that no other node has.")
             names[entries.get("id", name)] = name
-            marks.add(name, entries)
+            nodes[name] = marks_of(name, entries)
         elif kind == "graph" and entries.get("directed") != "1":
             raise fault(kind, "the graph is undirected. Add `directed 1` after `graph [`.")
     for kind, entries in lists:
@@ -42,15 +49,17 @@ def parse_gml(text: str, source: str) -> dict[str, Any]:
                 raise fault(
                     kind, f"this edge's end {clip(end)} is no node's id. {suggest(end, names)}"
                 )
-            edges.append((Text.at(names[ends[0]], kind.place), names[ends[1]]))
-    return marks.keywords(edges)
+            if arrow := arrow_of("->", entries):
+                tail = Text.at(names[ends[0]], kind.place)
+                edges.append(edge_entry(tail, arrow, names[ends[1]], entries))
+    return keywords_of(nodes, edges)
 
 
 def _gml_lists(text: str, source: str) -> Iterator[tuple[Text, dict[str, str]]]:
     """The graph and the lists directly inside it, each with its plain entries."""
     stack: list[tuple[Text, dict[str, str]]] = []
     key, place = None, source
-    for match, place in _matches(r'#[^\n]*|("[^"]*"|[\[\]]|[^\s\[\]]+)', text, source):
+    for match, place in _matches(_GML_TOKEN, text, source):
         if not (token := match[1]):
             continue
         if key is None and token == "]" and stack:
