@@ -1,3 +1,4 @@
+from .goal import Goal as Goal
 from .history import History as History
 from .reading import read_table as read_table
 from .reading import read_trajectories as read_trajectories
@@ -5,5 +6,6 @@ from .relabelling import Relabelled as Relabelled
 from .relabelling import Strategy as Strategy
 from .relabelling import expected_goals as expected_goals
 from .relabelling import relabel as relabel
+from .schema import Schema as Schema
 from .trajectories import Note as Note
 from .trajectories import Trajectories as Trajectories
