@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import causalgcrl as cg
 from causalgcrl.envs import CG1, IG1
-from causalgcrl.experiments.runner import Runner, stream
+from causalgcrl.runner import Runner, stream
 
 HARMFUL = 0.05
 """A hindsight policy is counted as harmful if it loses more than this to the corrected one."""

@@ -39,7 +39,7 @@ def runner_options(function: Callable[..., None]) -> Callable[..., None]:
     def command(
         out: Path, workers: int | None, scheduler: str | None, minutes: float | None, **rest: Any
     ) -> None:
-        from causalgcrl.experiments.runner import STORE, Runner
+        from causalgcrl.runner import STORE, Runner
 
         if ledger := LEDGER.get():
             if not (out / STORE).exists():

@@ -1,3 +1,2 @@
 from .gift.studies import reproduce_gift as reproduce_gift
 from .returns.studies import reproduce_returns as reproduce_returns
-from .runner import Runner as Runner

@@ -1,5 +1,7 @@
+from .base import Policy as Policy
 from .fqi import FQI as FQI
 from .optimal import Optimal as Optimal
-from .protocol import Policy as Policy
+from .saving import load_policy as load_policy
 from .supervised import GCRLSL as GCRLSL
 from .supervised import Debiased as Debiased
+from .support import Support as Support

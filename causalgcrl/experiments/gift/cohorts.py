@@ -12,7 +12,7 @@ from causalgcrl.envs.rollouts import Episodes, rollout
 from causalgcrl.envs.tumor import Tumor
 from causalgcrl.envs.vitals import Vitals
 from causalgcrl.experiments.gift.protocol import TAUS, Trial
-from causalgcrl.experiments.runner import stream
+from causalgcrl.runner import stream
 
 PARTS = ("training", "validation", "test")
 TRAINING_PATIENTS = {"tumor": 1000, "icu": 300}

@@ -20,8 +20,8 @@ from causalgcrl.experiments.gift.evaluation import VERSION, evaluate
 from causalgcrl.experiments.gift.methods import Settings
 from causalgcrl.experiments.gift.protocol import TAUS
 from causalgcrl.experiments.gift.reports import report
-from causalgcrl.experiments.runner import Job, Runner
 from causalgcrl.files import PathLike
+from causalgcrl.runner import Job, Runner
 
 SEEDS = (10, 101, 1010, 10101, 101010)
 MOST_PATIENTS = 100_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from causalgcrl.experiments.gift.methods import Settings
-from causalgcrl.experiments.runner import stream
+from causalgcrl.runner import stream
 
 SEED, TRIALS, PATIENTS = 0, 8, 1000
 

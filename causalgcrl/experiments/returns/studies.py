@@ -12,9 +12,9 @@ from causalgcrl.envs.linear import LINEAR
 from causalgcrl.errors import InputError, suggest
 from causalgcrl.experiments.outputs import summarise, write_table
 from causalgcrl.experiments.returns import figures, tasks
-from causalgcrl.experiments.runner import Job, Runner
 from causalgcrl.files import PathLike
 from causalgcrl.learners.catalog import make_learner
+from causalgcrl.runner import Job, Runner
 
 PANEL = ["env", "sigma"]
 SECONDS = {

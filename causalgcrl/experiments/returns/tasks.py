@@ -14,11 +14,11 @@ import numpy as np
 from causalgcrl.arrays import Floats
 from causalgcrl.envs.linear import IG1, LINEAR, LinearSimulator
 from causalgcrl.envs.rollouts import Actor, rollout
-from causalgcrl.experiments.runner import stream
 from causalgcrl.policies.fqi import FQI
 from causalgcrl.policies.optimal import Optimal
 from causalgcrl.policies.protocol import Policy
 from causalgcrl.policies.supervised import GCRLSL, Debiased
+from causalgcrl.runner import stream
 
 Rows = list[dict[str, Any]]
 

@@ -6,6 +6,7 @@ not depend on who ran the job or when, and a saved result is reused only for an 
 
 import hashlib
 import json
+import re
 import sqlite3
 import sys
 import time
@@ -30,6 +31,8 @@ from causalgcrl.files import PathLike
 Job = Mapping[str, Any]
 Task = Callable[..., Sequence[Mapping[str, Any]]]
 STORE = "jobs.sqlite"
+MODULE = re.compile(r'(?<=^\[")[^"]*\.')
+"""The first release put the task's module before its name in each key."""
 
 
 def stream(*keys: object) -> Rng:
@@ -40,16 +43,26 @@ def stream(*keys: object) -> Rng:
 
 @dataclass(frozen=True, slots=True)
 class Runner:
-    """Where and how to run jobs. Nothing here changes a job's result."""
+    """Where and how to run jobs. Nothing here changes a job's result.
+
+    Parameters
+    ----------
+    out : path-like, optional
+        The folder that keeps finished jobs, in `jobs.sqlite`. Without one, nothing is kept.
+    workers : int, optional
+        By default, one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler, to use instead of this machine.
+    minutes : float, optional
+        Start no job this long after the runner was made. With 0, only collect saved results.
+    progress : bool
+        Whether to show a progress bar on standard error.
+    """
 
     out: PathLike | None = None
-    """The folder that keeps finished jobs, in `jobs.sqlite`. Without one, nothing is kept."""
     workers: int | None = None
-    """By default, one for each core."""
     scheduler: str | None = None
-    """The address of a Dask scheduler, to use instead of this machine."""
     minutes: float | None = None
-    """Start no job this long after `started`. With 0, only collect saved results."""
     progress: bool = True
     started: float = field(default_factory=time.monotonic, init=False)
 
@@ -63,13 +76,22 @@ class Runner:
     ) -> pd.DataFrame:
         """The rows that `task(**job)` returns, each beside its job's settings, in `jobs`' order.
 
-        `task` is a module's function, and runs on one thread. Raise `version` whenever its
-        results change. `seconds` guesses a job's cost on one core, for the time estimate.
+        Parameters
+        ----------
+        task : function
+            A module's function, which runs on one thread. Its jobs are saved under its bare name,
+            so it may move to another module.
+        jobs : sequence of dict
+            Its keywords for each job.
+        version : int
+            Raise it whenever the task's results change.
+        seconds : function, optional
+            Guesses a job's cost on one core, for the time estimate.
         """
-        name = f"{task.__module__}.{task.__qualname__}"
-        named = {_dump([name, version, job]): job for job in jobs}
+        named = {_dump([task.__name__, version, job]): job for job in jobs}
         with self._store() as store:
-            saved = {k: v for k, v in store.execute("SELECT job, rows FROM jobs_v1") if k in named}
+            stored = store.execute("SELECT job, rows FROM jobs_v1")
+            saved = {key: rows for job, rows in stored if (key := MODULE.sub("", job)) in named}
             waiting = {key: job for key, job in named.items() if key not in saved}
             if waiting and self._in_time():
                 for key, rows in self._results(task, waiting, len(saved), seconds):

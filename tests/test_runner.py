@@ -8,7 +8,7 @@ import pytest
 
 from causalgcrl.errors import InputError
 from causalgcrl.experiments.outputs import summarise
-from causalgcrl.experiments.runner import Runner, stream
+from causalgcrl.runner import Runner, stream
 
 JOBS = [{"seed": seed, "scale": 2.0} for seed in range(7)]
 

@@ -1,0 +1,37 @@
+"""The classes that a saved policy may hold. Loading imports no other.
+
+A class joins through one line here. It is saved attribute by attribute, and rebuilt without its
+`__init__`; one that needs more has the methods `_saved()` and `_restore(state)`. Files name only
+the class, so a class may move to another module, but it may not be renamed.
+"""
+
+MODULES = {
+    "causalgcrl.data.goal": "Goal",
+    "causalgcrl.data.schema": "Schema",
+    "causalgcrl.features.encoder": "Encoder",
+    "causalgcrl.features.history": "Features",
+    "causalgcrl.features.states": "StateIndex",
+    "causalgcrl.intervals": "Estimate",
+    # Learners.
+    "causalgcrl.learners.base": "Scaling",
+    "causalgcrl.learners.glm": "GAMClassifier GAMRegressor GLMClassifier GLMRegressor",
+    "causalgcrl.learners.mlp": "MLPClassifier MLPRegressor",
+    "causalgcrl.learners.network": "Network",
+    "causalgcrl.learners.super_learner": "SuperLearnerClassifier SuperLearnerRegressor",
+    "causalgcrl.learners.trees": "TreesClassifier TreesRegressor",
+    # Policies.
+    "causalgcrl.policies.exclusions": "Exclusion",
+    "causalgcrl.policies.support": "Boxes Support",
+    # The estimators of scikit-learn that hold only arrays and settings, and no training rows.
+    "sklearn.linear_model": "LinearRegression LogisticRegression Ridge Lasso ElasticNet",
+    "sklearn.neural_network": "MLPClassifier MLPRegressor",
+    "sklearn.pipeline": "Pipeline",
+    "sklearn.preprocessing": "LabelBinarizer PolynomialFeatures SplineTransformer StandardScaler",
+}
+
+CLASSES = {
+    f"{module.partition('.')[0]}.{name}": module
+    for module, names in MODULES.items()
+    for name in names.split()
+}
+"""The module of each class, under the name that files give it."""
