@@ -150,8 +150,11 @@ class _Reader:
         for tail, head in product(tails, heads):
             # In a strict graph, or under one key, a repeated edge is the same edge.
             key = "" if self.strict else attributes.get("key", len(self.edges))
+            is_new = (tail, head, key) not in self.edges
             edge = self.edges.setdefault((tail, head, key), (tail, arrow, head, defaults.copy()))
-            edge[-1].update(attributes)
+            # Graphviz skips a statement that would give a strict graph's edge another key.
+            if attributes.get("key") in (None, edge[-1].get("key")) or is_new:
+                edge[-1].update(attributes)
 
     def attributes(self, lists: list[Any]) -> dict[str, str]:
         found: dict[str, str] = {}

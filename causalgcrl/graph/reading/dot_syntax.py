@@ -97,7 +97,7 @@ def parse_tree(text: str, source: str, kind: str) -> tuple[Tree[Any], bool]:
         line = error.line if error.line > 0 else text.count("\n") + 1
         raise _unreadable(text, source, line, _cure(error, graphviz)) from None
     if not kind:
-        _refuse_split_names(tree, text, source)
+        _refuse_stray_words(tree, text, source)
     return tree, graphviz
 
 
@@ -107,13 +107,15 @@ def _cure(error: UnexpectedInput, graphviz: bool) -> str:
     return _CURES[graphviz]
 
 
-def _refuse_split_names(tree: Tree[Any], text: str, source: str) -> None:
-    """Text without a header may never have seen dagitty, so `blood pressure` may be one name."""
+def _refuse_stray_words(tree: Tree[Any], text: str, source: str) -> None:
+    """Text without a header may never have seen dagitty, so a lone word is likely a slip."""
     for before, after in pairwise(tree.children):
         around = text[before.meta.end_pos - 1 : after.meta.start_pos + 1]
         if re.fullmatch(r"\w[ \t]+\w", around):
             cure = f"Give each edge a line of its own, and {_QUOTE}"
             raise _unreadable(text, source, after.meta.line, cure)
+        if len(before.children) == 1 and re.fullmatch(r"\w\s*\{", around):
+            raise _unreadable(text, source, before.meta.line, "Begin with dag { or digraph {.")
 
 
 def _unreadable(text: str, source: str, line: int, cure: str) -> InputError:
