@@ -1,5 +1,7 @@
 from .bias import Bias as Bias
 from .bias import decompose_bias as decompose_bias
+from .fitting import FittedSEM as FittedSEM
+from .fitting import fit_sem as fit_sem
 from .flips import SignFlip as SignFlip
 from .flips import find_sign_flip as find_sign_flip
 from .model import InvalidModelError as InvalidModelError
@@ -7,5 +9,5 @@ from .model import LinearSEM as LinearSEM
 from .paths import Tracing as Tracing
 from .paths import trace_paths as trace_paths
 from .regions import plot_sign_regions as plot_sign_regions
-from .report import Report as Report
+from .report import SEMReport as SEMReport
 from .report import check_sem as check_sem

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from sympy import Expr, S
 
 from causalgcrl.graph.separation import Dag, Names
-from causalgcrl.sem.exact import Formula, exact
+from causalgcrl.intervals import Estimate
+from causalgcrl.sem.exact import Quantity
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.moments import Moments, Value
 from causalgcrl.sem.printing import as_text, in_full, latex_rows
 
 QUANTITIES = ("effect", "slope", "reverse_slope")
+_LABELS = {
+    "effect": "causal effect",
+    "back_door": "+ back-door part",
+    "hindsight": "+ hindsight part",
+    "slope": "= slope",
+    "reverse_slope": "reverse slope",
+}
+_FITTED_LABELS = {"bias": "slope - effect", "observed_slope": "slope in the rows"}
 
 
 @dataclass(frozen=True, slots=True)
-class Regression:
+class SlopeQuery:
     """The regression of y on x and `given`, beside the effect that it is meant to estimate."""
 
     y: str
@@ -27,7 +37,7 @@ class Regression:
     """Nodes that the effect sets from outside, and that the regression can only adjust for."""
 
     @classmethod
-    def of(cls, model: LinearSEM, y: str, x: str, given: Names, holding: Names = ()) -> Regression:
+    def of(cls, model: LinearSEM, y: str, x: str, given: Names, holding: Names = ()) -> SlopeQuery:
         held = model.nodes(holding, x, y)
         regressors = model.regressors([*held, *model.nodes(given)], x, y)
         model.require_variation(x, regressors)
@@ -45,20 +55,45 @@ class Regression:
 
 @dataclass(frozen=True, slots=True)
 class Bias:
-    """Where a slope comes from: slope = effect + back_door + hindsight."""
+    """Where a slope comes from: slope = effect + back_door + hindsight.
+
+    Parameters
+    ----------
+    effect : sympy.Expr
+        The slope of E[y | do(x)].
+    back_door : sympy.Expr
+        The slope given only the non-descendants of x, less the effect.
+    hindsight : sympy.Expr
+        What conditioning on descendants of x, such as the goal, adds to that slope.
+    slope : sympy.Expr
+        The coefficient of x when y is regressed on x and the given nodes.
+    reverse_slope : sympy.Expr or None
+        The slope of x on y, which GCRL-SL fits. None if the given nodes determine y.
+    intervals : mapping of str to Estimate
+        For a fitted model, each of the above by name; `bias`, the slope less the effect; and
+        `observed_slope`, from a plain regression on the rows, where they have no gaps.
+    """
 
     effect: Expr
-    """The slope of E[y | do(x)]."""
     back_door: Expr
-    """The slope given only the non-descendants of x, less the effect."""
     hindsight: Expr
-    """What conditioning on descendants of x, such as the goal, adds to that slope."""
     slope: Expr
     reverse_slope: Expr | None
-    """The slope of x on y, which GCRL-SL fits. None if the given nodes determine y."""
+    intervals: Mapping[str, Estimate] = field(default_factory=dict, hash=False)
+
+    @property
+    def found(self) -> bool:
+        """Whether the slope differs from the effect: in a fitted model, beyond its interval."""
+        if bias := self.intervals.get("bias"):
+            return bias.low > 0 or bias.high < 0
+        return bool(self.back_door + self.hindsight != 0)
 
     def to_dict(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        """Each part as exact text or, for a fitted model, as its value, low and high."""
+        if self.intervals:
+            names = _LABELS | _FITTED_LABELS
+            return {n: self.intervals[n]._asdict() if n in self.intervals else None for n in names}
+        values = {name: getattr(self, name) for name in _LABELS}
         return {name: None if v is None else in_full(v) for name, v in values.items()}
 
     def __str__(self) -> str:
@@ -70,34 +105,54 @@ class Bias:
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
 
-    def _rows(self) -> list[tuple[str, Expr | None]]:
-        return [
-            ("causal effect", self.effect),
-            ("+ back-door part", self.back_door),
-            ("+ hindsight part", self.hindsight),
-            ("= slope", self.slope),
-            ("reverse slope", self.reverse_slope),
-        ]
+    def _rows(self) -> list[tuple[str, Expr | Estimate | None]]:
+        shown = {name: getattr(self, name) for name in _LABELS} | dict(self.intervals)
+        labels = _LABELS | _FITTED_LABELS
+        return [(labels[name], value) for name, value in shown.items()]
 
 
 def decompose_bias(
     model: LinearSEM, y: str, x: str, given: Names = (), *, holding: Names = ()
 ) -> Bias:
-    """Account for the slope of y on x given `given`. See `LinearSEM.effect` for `holding`."""
-    regression = Regression.of(model, y, x, given, holding)
+    """Split the slope of y on x into the causal effect, a back-door part and a hindsight part.
+
+    Parameters
+    ----------
+    model : LinearSEM
+        The linear model.
+    y, x : str
+        The outcome and the action.
+    given : str or iterable of str
+        The nodes that the regression adjusts for. Add `model.selection` for the selected data.
+    holding : str or iterable of str
+        Other nodes that the effect sets from outside, and the regression adjusts for.
+
+    Returns
+    -------
+    Bias
+        With intervals, if the model is fitted.
+    """
+    regression = SlopeQuery.of(model, y, x, given, holding)
     later = Dag.of(model.graph).descendants([x]) - set(regression.holding)
     earlier = model.regressors(
         [*regression.holding, *(n for n in model.nodes(given) if n not in later)]
     )
     model.require_variation(x, earlier)
-    formulas: dict[str, Formula] = {
+    quantities: dict[str, Quantity] = {
         "effect": regression.effect,
         "back_door": lambda moments: moments.slope(y, x, earlier) - regression.effect(moments),
         "slope": regression.slope,
     }
+    if model.closes_back_doors(y, x, regression.given):
+        quantities["slope"] = regression.effect
     if set(earlier) != set(regression.given):
-        formulas["hindsight"] = lambda m: regression.slope(m) - m.slope(y, x, earlier)
+        quantities["hindsight"] = lambda m: regression.slope(m) - m.slope(y, x, earlier)
     if model.varies(y, regression.given):
-        formulas["reverse_slope"] = regression.reverse_slope
-    values = dict(zip(formulas, exact(model.equations, *formulas.values()), strict=True))
-    return Bias(**{"hindsight": S.Zero, "reverse_slope": None, **values})
+        quantities["reverse_slope"] = regression.reverse_slope
+    values = dict(zip(quantities, model.evaluate(*quantities.values()), strict=True))
+    quantities.setdefault("hindsight", lambda moments: moments.zero)
+    quantities["bias"] = lambda moments: regression.slope(moments) - regression.effect(moments)
+    intervals = model.intervals(quantities)
+    if observed := model.observed_slope(y, x, regression.given):
+        intervals["observed_slope"] = observed
+    return Bias(**{"hindsight": S.Zero, "reverse_slope": None, **values}, intervals=intervals)

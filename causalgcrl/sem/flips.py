@@ -13,8 +13,7 @@ from sympy import Expr, Rational, Symbol, check_assumptions
 
 from causalgcrl.errors import InputError
 from causalgcrl.graph.separation import Names
-from causalgcrl.sem.bias import QUANTITIES, Regression
-from causalgcrl.sem.exact import exact
+from causalgcrl.sem.bias import QUANTITIES, SlopeQuery
 from causalgcrl.sem.model import InvalidModelError, LinearSEM
 from causalgcrl.sem.polynomials import TooLargeError
 from causalgcrl.sem.printing import as_text, in_full, latex_rows
@@ -30,7 +29,7 @@ _LINES = 120
 _WORK = 3e7
 
 
-class Finding(StrEnum):
+class FlipVerdict(StrEnum):
     FOUND = "found"
     IMPOSSIBLE = "impossible"
     NONE_FOUND = "none_found"
@@ -38,15 +37,27 @@ class Finding(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class SignFlip:
-    """Whether two quantities can have opposite signs, with the witness or the proof."""
+    """Whether two quantities can have opposite signs, with the witness or the proof.
+
+    Parameters
+    ----------
+    between : pair of str
+        The two quantities.
+    verdict : {"found", "impossible", "none_found"}
+        Whether a valid model gives them opposite signs.
+    reason : str
+        The proof, or what was tried.
+    witness : mapping, optional
+        A value for every free coefficient, which together make such a model.
+    values : mapping
+        The two quantities in that model.
+    """
 
     between: tuple[str, str]
-    verdict: Finding
+    verdict: FlipVerdict
     reason: str
     witness: Point | None = None
-    """A value for every free coefficient, which together make a valid model."""
     values: Mapping[str, Expr] = field(default_factory=dict)
-    """The two quantities in that model."""
 
     def to_dict(self) -> dict[str, Any]:
         witness = self.witness and {str(k): in_full(v) for k, v in self.witness.items()}
@@ -94,25 +105,46 @@ def find_sign_flip(
 
     `found` comes with rational values, checked exactly in a valid model, and `impossible` with a
     proof. `none_found` proves nothing. Assumptions on symbols, such as `positive`, are respected.
+
+    Parameters
+    ----------
+    model : LinearSEM
+        The linear model.
+    y, x : str
+        The outcome and the action.
+    given : str or iterable of str
+        The nodes that the regression adjusts for.
+    between : pair of str
+        The two quantities to compare.
+    holding : str or iterable of str
+        Other nodes that the effect sets from outside, and the regression adjusts for.
+    seed : int
+        Fixes the random points of the search.
+
+    Returns
+    -------
+    SignFlip
     """
     pair = _two_quantities(between)
-    regression = Regression.of(model, y, x, given, holding)
+    regression = SlopeQuery.of(model, y, x, given, holding)
     if not model.varies(y, regression.given):
-        return SignFlip(pair, Finding.IMPOSSIBLE, f"The given nodes determine {y}: its slope is 0.")
+        return SignFlip(
+            pair, FlipVerdict.IMPOSSIBLE, f"The given nodes determine {y}: its slope is 0."
+        )
     if "effect" not in pair:
         reason = "Each is the same partial covariance over a positive variance."
-        return SignFlip(pair, Finding.IMPOSSIBLE, reason)
+        return SignFlip(pair, FlipVerdict.IMPOSSIBLE, reason)
     # By that argument, what holds for the slope holds for the reverse slope.
     if not model.symbols:
         return compare_signs(_values(model, regression, pair))
     if proof := prove_agreement(model, regression):
-        return SignFlip(pair, Finding.IMPOSSIBLE, proof)
+        return SignFlip(pair, FlipVerdict.IMPOSSIBLE, proof)
     search = _Search(model, regression, np.random.default_rng(seed))
     for point in search.candidates():
         with suppress(InvalidModelError, ZeroDivisionError):
             flip = compare_signs(_values(model.subs(point), regression, pair))
             allowed = all(check_assumptions(v, symbol) is not False for symbol, v in point.items())
-            if allowed and flip.verdict == Finding.FOUND:
+            if allowed and flip.verdict == FlipVerdict.FOUND:
                 return replace(flip, witness=point)
     return SignFlip(pair, *search.conclusion())
 
@@ -129,20 +161,20 @@ def compare_signs(values: Mapping[str, Expr]) -> SignFlip:
     (first, one), (second, other) = values.items()
     if (one.is_positive and other.is_negative) or (one.is_negative and other.is_positive):
         reason = "The signs are opposite in this valid model."
-        return SignFlip((first, second), Finding.FOUND, reason, {}, values)
+        return SignFlip((first, second), FlipVerdict.FOUND, reason, {}, values)
     reason = "No coefficient is free, and the signs are not opposite."
-    return SignFlip((first, second), Finding.IMPOSSIBLE, reason)
+    return SignFlip((first, second), FlipVerdict.IMPOSSIBLE, reason)
 
 
-def _values(model: LinearSEM, regression: Regression, pair: tuple[str, str]) -> dict[str, Expr]:
-    formulas = (getattr(regression, name) for name in pair)
-    return dict(zip(pair, exact(model.equations, *formulas), strict=True))
+def _values(model: LinearSEM, regression: SlopeQuery, pair: tuple[str, str]) -> dict[str, Expr]:
+    quantities = (getattr(regression, name) for name in pair)
+    return dict(zip(pair, model.evaluate(*quantities), strict=True))
 
 
 class _Search:
     """Tries random simple values in floats, then whole lines through the valid ones exactly."""
 
-    def __init__(self, model: LinearSEM, regression: Regression, rng: np.random.Generator) -> None:
+    def __init__(self, model: LinearSEM, regression: SlopeQuery, rng: np.random.Generator) -> None:
         self.model, self.regression, self.rng = model, regression, rng
         self.points = self.valid = self.lines = self.crossings = 0
 
@@ -162,13 +194,13 @@ class _Search:
                             yield {**base, free: value}
                     self.lines += 1
 
-    def conclusion(self) -> tuple[Finding, str]:
+    def conclusion(self) -> tuple[FlipVerdict, str]:
         if len(self.model.symbols) == self.lines == 1 and not self.crossings:
-            return Finding.IMPOSSIBLE, (
+            return FlipVerdict.IMPOSSIBLE, (
                 f"Signs change only at finitely many values of {self.model.symbols[0]}, and they "
                 "agree on every interval between those in which the model is valid."
             )
-        return Finding.NONE_FOUND, (
+        return FlipVerdict.NONE_FOUND, (
             f"The signs agreed in all {self.valid:,} valid models among {self.points:,} drawn, and "
             f"along {self.lines} lines. That is no proof."
         )

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from math import isnan
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
-from sympy import Expr, S, Symbol
+from sympy import Expr, Float, Rational, S, Symbol, sign, sqrt
 
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.names import clip, fault
+from causalgcrl.graph.reading.converting import as_graph
 from causalgcrl.graph.separation import Dag, Names, known_nodes, topological_order
+from causalgcrl.intervals import Estimate
 from causalgcrl.sem.coefficients import to_exact
-from causalgcrl.sem.exact import approximate, exact, generic
+from causalgcrl.sem.exact import Quantity, approximate, exact, generic
 from causalgcrl.sem.moments import Equations
 from causalgcrl.sem.printing import as_latex, as_text, latex_name
+from causalgcrl.sem.thresholds import NORMAL, Threshold
 
 MAX_NODES = 50_000
 MAX_GIVEN = 60
@@ -28,7 +31,15 @@ _ROUNDING = 1e-6
 
 
 class InvalidModelError(InputError):
-    """No distribution has these coefficients: `node` would need the negative noise `variance`."""
+    """No distribution has these coefficients: `node` would need the negative noise `variance`.
+
+    Attributes
+    ----------
+    node : str
+        The first such node.
+    variance : sympy.Expr
+        The variance that its noise would need.
+    """
 
     node: str
     variance: Expr
@@ -37,15 +48,26 @@ class InvalidModelError(InputError):
 class LinearSEM:
     """A linear structural equation model on a DAG, whose answers are exact sympy expressions.
 
-    An edge's `coefficient` and a node's `noise` variance are numbers, text such as "beta[2]" or
-    sympy expressions. By default each edge has a symbol of its own and each noise is 1. Decimals
-    are read as rationals.
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        An edge's `coefficient` and a node's `noise` variance are numbers, text such as "beta[2]" or
+        sympy expressions. By default each edge has a symbol of its own and each noise is 1.
+        Decimals are read as rationals. Anything that `as_graph` takes will do.
+    standardized : bool, optional
+        Whether every node has variance 1, with noise that makes up what its parents leave. By
+        default, as the graph says.
 
-    With `standardized`, by default as the graph's file says, every node has variance 1 and the
-    noise makes up what its parents leave. If that is negative, the model is refused.
+    Raises
+    ------
+    InvalidModelError
+        If a noise variance would be negative.
     """
 
+    threshold: Threshold | None = None
+
     def __init__(self, graph: nx.DiGraph, standardized: bool | None = None) -> None:
+        graph = as_graph(graph)
         order = topological_order(graph)
         if len(order) > MAX_NODES:
             raise InputError(f"a linear model may have {MAX_NODES:,} nodes. Lower the horizon.")
@@ -61,28 +83,74 @@ class LinearSEM:
         self._check_validity()
 
     def covariance(self, x: str, y: str, given: Names = ()) -> Expr:
-        """The covariance of x and y, once both are regressed on `given`."""
+        """The covariance of x and y, once both are regressed on `given`.
+
+        Parameters
+        ----------
+        x, y : str
+            Two nodes, or one node twice for its variance.
+        given : str or iterable of str
+            The nodes that the regression adjusts for.
+
+        Returns
+        -------
+        sympy.Expr
+        """
         x, y, *_ = self.nodes(x) + self.nodes(y)
         regressors = self.regressors(given, *{x, y})
-        return exact(self.equations, lambda moments: moments.covariance(x, y, regressors))[0]
+        return self.evaluate(lambda moments: moments.covariance(x, y, regressors))[0]
 
     def slope(self, y: str, x: str, given: Names = ()) -> Expr:
-        """The coefficient of x when y is regressed on x and `given`."""
+        """The coefficient of x when y is regressed on x and `given`.
+
+        Parameters
+        ----------
+        y, x : str
+            The outcome and the action.
+        given : str or iterable of str
+            The nodes that the regression adjusts for.
+
+        Returns
+        -------
+        sympy.Expr
+        """
         regressors = self.regressors(given, x, y)
         self.require_variation(x, regressors)
         if self.closes_back_doors(y, x, regressors):
             return self.effect(y, x)
-        return exact(self.equations, lambda moments: moments.slope(y, x, regressors))[0]
+        return self.evaluate(lambda moments: moments.slope(y, x, regressors))[0]
 
     def effect(self, y: str, x: str, holding: Names = ()) -> Expr:
-        """The slope of E[y | do(x)], with the nodes in `holding` also set from outside."""
+        """The slope of E[y | do(x)], with the nodes in `holding` also set from outside.
+
+        Parameters
+        ----------
+        y, x : str
+            The outcome and the action.
+        holding : str or iterable of str
+            Other nodes that are set from outside.
+
+        Returns
+        -------
+        sympy.Expr
+        """
         held = self.nodes(holding, x, y)
-        return exact(self.equations, lambda moments: moments.effect(y, x, held))[0]
+        return self.evaluate(lambda moments: moments.effect(y, x, held))[0]
 
     def noise(self, node: str) -> Expr:
-        """The variance of a node's own noise."""
+        """The variance of a node's own noise.
+
+        Parameters
+        ----------
+        node : str
+            A node of the graph.
+
+        Returns
+        -------
+        sympy.Expr
+        """
         self.nodes((), node)
-        return exact(self.equations, lambda moments: moments.noise(node))[0]
+        return self.evaluate(lambda moments: moments.noise(node))[0]
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -92,7 +160,17 @@ class LinearSEM:
         return tuple(sorted(set().union(*(value.free_symbols for value in values)), key=str))
 
     def symbol(self, name: str | Symbol) -> Symbol:
-        """The free coefficient of that name: "beta[2]" and "beta_2" are the same."""
+        """The free coefficient of that name: "beta[2]" and "beta_2" are the same.
+
+        Parameters
+        ----------
+        name : str or sympy.Symbol
+            Its name.
+
+        Returns
+        -------
+        sympy.Symbol
+        """
         symbols = {symbol.name: symbol for symbol in self.symbols}
         if str(name) in symbols:
             return symbols[str(name)]
@@ -102,21 +180,79 @@ class LinearSEM:
         raise InputError(f"the model has no free coefficient {clip(name)}. {cure}")
 
     def subs(self, values: Mapping[Any, object]) -> LinearSEM:
-        """The model with some symbols, given as such or by name, set to `values`."""
+        """A copy of the model with some free coefficients set.
+
+        Parameters
+        ----------
+        values : mapping
+            From a symbol or its name to a number or an expression.
+
+        Returns
+        -------
+        LinearSEM
+        """
         new = {self.symbol(k): to_exact(v, f"the value of {k}") for k, v in values.items()}
-        parents, noise = self.equations.parents, self.equations.noise
-
-        def replaced(old: Mapping[str, Expr]) -> dict[str, Expr]:
-            return {key: value.xreplace(new) for key, value in old.items()}
-
         model = copy(self)
         vars(model).pop("symbols", None)
-        model.equations = Equations(
-            {node: _nonzero(replaced(old)) for node, old in parents.items()},
-            noise and replaced(noise),
-        )
+        model.equations = self.equations.substituted(new)
         model._check_validity()
         return model
+
+    @property
+    def selection(self) -> tuple[str, ...]:
+        """The nodes to add to `given` for an answer about the selected data."""
+        return tuple(node for node, flag in self.graph.nodes(data="selection") if flag)
+
+    def keep(self, rule: str) -> Self:
+        """The model in which the selected rows are those that pass a threshold.
+
+        The answers about them assume that the nodes are jointly normal.
+
+        Parameters
+        ----------
+        rule : str
+            Such as "top 25% of R[T]", "bottom half of cost" or "R[T] > 2". One that names no node
+            is about the selection node. Unless the model is fitted, every node has mean 0.
+
+        Returns
+        -------
+        LinearSEM
+            A copy whose `selection` is one new node, named after the rule.
+        """
+        if self.threshold:
+            raise InputError(f"the model keeps {self.threshold} already, and takes one threshold.")
+        threshold = Threshold.parse(self.graph, rule, self.selection)
+        self.require_variation(self.nodes([threshold.node])[0], [])
+        model = copy(self)
+        model.threshold, model.graph = threshold, self.graph.copy()
+        nx.set_node_attributes(model.graph, dict.fromkeys(self.selection, False), "selection")
+        model.graph.add_edge(threshold.node, str(threshold))
+        model.graph.nodes[str(threshold)]["selection"] = True
+        model._add_proxy(threshold)
+        return model
+
+    def evaluate(self, *quantities: Quantity) -> list[Expr]:
+        """Each function of the moments: exact, but a decimal in a model with a threshold."""
+        values = exact(self.equations, *quantities)
+        if not self.threshold:
+            return values
+        return [Float(v, 15) if v.is_Rational and not v.is_Integer else v for v in values]
+
+    def intervals(self, quantities: Mapping[str, Quantity]) -> dict[str, Estimate]:
+        """Each quantity with its 95% interval, if the model was fitted to data."""
+        return {}
+
+    def observed_slope(self, y: str, x: str, given: Sequence[str]) -> Estimate | None:
+        """The slope by a plain regression on the rows, if the model was fitted to any."""
+        return None
+
+    def fit_summary(self) -> dict[str, Any] | None:
+        """The number of rows and the fitted parameters as JSON's types, if the model has any."""
+        return None
+
+    def is_binary(self, node: str) -> bool:
+        """Whether the model was fitted to data in which the node has just two values."""
+        return False
 
     def nodes(self, names: Names, *others: str) -> list[str]:
         """`names` as a list of nodes, after checking that they and `others` are distinct nodes."""
@@ -173,6 +309,20 @@ class LinearSEM:
         """Whether every node has noise of its own, so that no nodes determine another."""
         return self.equations.noise is not None and S.Zero not in self.equations.noise.values()
 
+    def _add_proxy(self, threshold: Threshold) -> None:
+        share = threshold.share
+        if share is None:
+            variance = self.covariance(threshold.node, threshold.node)
+            if not variance.is_number:
+                cure = "Fix them, or keep a share such as the top 25%."
+                raise InputError(f"the share with {threshold} depends on free coefficients. {cure}")
+            below = NORMAL.cdf(float(threshold.cut / sqrt(variance.evalf())))
+            share = 1 - below if threshold.upper else below
+        # Rationals keep a long model's arithmetic stable, and floats keep a formula readable.
+        number = Float if self.symbols else Rational
+        correlation = number(f"{threshold.correlation(share):.15f}")
+        self.equations = self.equations.with_proxy(str(threshold), threshold.node, correlation)
+
     def _check_validity(self) -> None:
         """Refuse a negative noise variance. Floats pick the suspects, and exact values decide."""
         rough = approximate(self.equations, {})
@@ -183,8 +333,8 @@ class LinearSEM:
                 suspects.append(node)
             if variance < -_ROUNDING:
                 break
-        formulas = [lambda moments, node=node: moments.noise(node) for node in suspects]
-        for node, variance in zip(suspects, exact(self.equations, *formulas), strict=True):
+        quantities = [lambda moments, node=node: moments.noise(node) for node in suspects]
+        for node, variance in zip(suspects, exact(self.equations, *quantities), strict=True):
             if variance.is_negative:
                 raise self._invalid(node, variance)
 
@@ -219,6 +369,9 @@ def _coefficients(graph: nx.DiGraph, order: list[str]) -> dict[str, dict[str, Ex
         for parent, node, value in graph.edges(data="coefficient")
         if value is not None
     }
+    for node, covariance in graph.nodes(data="covariance"):
+        if covariance is not None and graph.nodes[node].get("bidirected"):
+            written.update(_loadings(graph, node, covariance))
     taken = {str(symbol) for value in set(written.values()) for symbol in value.free_symbols}
 
     def new_symbol(*edge: str) -> Symbol:
@@ -232,6 +385,17 @@ def _coefficients(graph: nx.DiGraph, order: list[str]) -> dict[str, dict[str, Ex
         return written[edge] if edge in written else new_symbol(*edge)
 
     return {n: _nonzero({p: coefficient(p, n) for p in graph.predecessors(n)}) for n in order}
+
+
+def _loadings(graph: nx.DiGraph, node: str, written: object) -> dict[tuple[str, ...], Expr]:
+    """The edges of the hidden cause in `X <-> Y`, which give the two this covariance."""
+    covariance = to_exact(written, f"the covariance of {node}")
+    if not covariance.is_number:
+        cure = "For a name, add a latent node and give each of its edges a coefficient."
+        raise fault(written, f"the covariance of {node} must be a number. {cure}")
+    root = sqrt(abs(covariance))
+    edges = graph.out_edges(node)
+    return dict(zip(edges, (root, sign(covariance) * root), strict=False))
 
 
 def _nonzero(coefficients: dict[str, Expr]) -> dict[str, Expr]:

@@ -7,7 +7,7 @@ arrays: `lift` turns each coefficient into the caller's kind of number.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -31,6 +31,8 @@ class Equations:
     """Each node's parents, with their coefficients."""
     noise: Mapping[str, Expr] | None
     """Each node's noise variance, or None if the noise makes every variance 1."""
+    proxy: str | None = None
+    """A noisy copy of its one parent. Its entry in `noise` is a share of the parent's variance."""
 
     @cached_property
     def rank(self) -> dict[str, int]:
@@ -58,7 +60,24 @@ class Equations:
             child: {parent: value for parent, value in parents.items() if parent not in nodes}
             for child, parents in self.parents.items()
         }
-        return Equations(kept, self.noise)
+        return replace(self, parents=kept)
+
+    def substituted(self, values: Mapping[Expr, Expr]) -> "Equations":
+        """The equations with some symbols replaced, less the edges that become 0."""
+
+        def replaced(old: Mapping[str, Expr]) -> dict[str, Expr]:
+            return {key: value.xreplace(values) for key, value in old.items()}
+
+        parents = {
+            node: {parent: c for parent, c in replaced(old).items() if c is not S.Zero}
+            for node, old in self.parents.items()
+        }
+        return replace(self, parents=parents, noise=self.noise and replaced(self.noise))
+
+    def with_proxy(self, name: str, node: str, correlation: Expr) -> "Equations":
+        """The equations with one more node, of the same variance as `node` and so correlated."""
+        noise = self.noise and {**self.noise, name: 1 - correlation**2}
+        return Equations({**self.parents, name: {node: correlation}}, noise, name)
 
     def step_back(self, pair: tuple[str, str]) -> tuple[str, str, list[str]]:
         """Wright's step: the pair's later node, the other, and the parents that can join them."""
@@ -93,7 +112,11 @@ class Moments:
         if self._whole:
             return self._whole.noise(node)
         if self.equations.noise is not None:
-            return self.lift(self.equations.noise[node])
+            variance = self.lift(self.equations.noise[node])
+            if node == self.equations.proxy:
+                [parent] = self.equations.parents[node]
+                return variance * self.covariance(parent, parent)
+            return variance
         explained = self._sum(
             self.lift(coefficient) * self.covariance(parent, node)
             for parent, coefficient in self.equations.parents[node].items()

@@ -25,7 +25,7 @@ from typing import Any, Literal
 from sympy import Expr
 
 from causalgcrl.graph.separation import Names, path_text
-from causalgcrl.sem.exact import exact, generic
+from causalgcrl.sem.exact import generic
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.moments import Equations, Moments, Value
 from causalgcrl.sem.printing import as_text, in_full, latex_rows
@@ -34,7 +34,7 @@ _Trek = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Path:
+class OpenPath:
     """An open path and what it adds to the covariance."""
 
     nodes: tuple[str, ...]
@@ -46,13 +46,20 @@ class Path:
 
 @dataclass(frozen=True, slots=True)
 class Tracing:
-    """The open paths between two nodes, shortest first."""
+    """The open paths between two nodes, shortest first.
 
-    paths: tuple[Path, ...]
+    Parameters
+    ----------
+    paths : tuple of OpenPath
+        Each has its `nodes`, `kind`, `text` and `product`.
+    complete : bool
+        Whether these are all of them, so that their products add up to the covariance.
+    """
+
+    paths: tuple[OpenPath, ...]
     complete: bool
-    """Whether these are all of them, so that their products add up to the covariance."""
 
-    def __iter__(self) -> Iterator[Path]:
+    def __iter__(self) -> Iterator[OpenPath]:
         return iter(self.paths)
 
     def __len__(self) -> int:
@@ -77,7 +84,23 @@ class Tracing:
 def trace_paths(
     model: LinearSEM, x: str, y: str, given: Names = (), *, most: int = 1000
 ) -> Tracing:
-    """Up to `most` of the open paths from x to y, whose products sum to Cov(x, y | given)."""
+    """Up to `most` of the open paths from x to y, whose products sum to Cov(x, y | given).
+
+    Parameters
+    ----------
+    model : LinearSEM
+        The linear model.
+    x, y : str
+        Where the paths start and end.
+    given : str or iterable of str
+        The nodes conditioned on.
+    most : int
+        How many paths to list.
+
+    Returns
+    -------
+    Tracing
+    """
     regressors = model.regressors(given, x, y)
     cut = model.equations.cut(regressors) if regressors else model.equations
     # A given node without noise or other parents is constant here, and opens nothing.
@@ -85,7 +108,7 @@ def trace_paths(
     sinks = [node for node, variance in zip(regressors, variances, strict=True) if variance != 0]
     found = list(islice(_walks(model.equations, cut, x, y, sinks), most + 1))
     walks = sorted(found[:most], key=lambda walk: sum(map(len, walk)))
-    products = exact(model.equations, *(partial(_product, cut, sinks, walk) for walk in walks))
+    products = model.evaluate(*(partial(_product, cut, sinks, walk) for walk in walks))
     paths = (_path(model, walk, value) for walk, value in zip(walks, products, strict=True))
     return Tracing(tuple(paths), complete=len(found) <= most)
 
@@ -141,14 +164,14 @@ def _product(cut: Equations, sinks: list[str], walk: tuple[_Trek, ...], whole: M
     return reduce(mul, factors)
 
 
-def _path(model: LinearSEM, walk: tuple[_Trek, ...], value: Expr) -> Path:
+def _path(model: LinearSEM, walk: tuple[_Trek, ...], value: Expr) -> OpenPath:
     first, last = walk[0], walk[-1]
     if len(walk) == 1:
         top = min(first, key=model.equations.rank.__getitem__)
         kind: Any = {first[0]: "causal", first[-1]: "reverse causal"}.get(top, "back door")
-        return Path(first, kind, path_text(model.graph, list(first)), value)
+        return OpenPath(first, kind, path_text(model.graph, list(first)), value)
     if first[-1] == last[0]:
         nodes = first + last[1:]
-        return Path(nodes, "collider", path_text(model.graph, list(nodes)), value)
+        return OpenPath(nodes, "collider", path_text(model.graph, list(nodes)), value)
     text = " ~ ".join(path_text(model.graph, list(trek)) for trek in walk)
-    return Path(first + last, "collider", text, value)
+    return OpenPath(first + last, "collider", text, value)

@@ -12,6 +12,10 @@ from sympy import Expr, Float, Rational
 from sympy.printing.latex import LatexPrinter, greek_letters_set, latex_escape, translate
 from sympy.printing.str import StrPrinter
 
+from causalgcrl.errors import brief
+from causalgcrl.intervals import Estimate
+from causalgcrl.sem.exact import Unexpanded
+
 MAX_SHOWN = 600
 """Text and LaTeX describe an expression of more characters than this instead of showing it."""
 
@@ -46,11 +50,19 @@ def decimal(value: Expr) -> str:
     return re.sub(r"\.?0*(?=e|$)", "", str(Float(value.evalf(20), 6)), count=1) or "0"
 
 
-def as_text(value: Expr | None) -> str:
+def as_text(value: Expr | Estimate | None) -> str:
     """A value for a reader: a short number with its decimal, and a long one as a decimal alone."""
     if value is None:
         return "undefined"
+    if isinstance(value, Estimate):
+        return "{:.4g} [{:.4g}, {:.4g}]".format(*value) if any(value) else "0"
+    if isinstance(value, Unexpanded):
+        return f"an expression in {brief(value.args, 8)}, too long to write out"
+    if value.is_Float:
+        return decimal(value)
     text = in_full(value)
+    if len(text) <= 3 * MAX_SHOWN and (floats := value.atoms(Float)):
+        text = in_full(value.xreplace({number: Float(number, 6) for number in floats}))
     if value.is_number and len(text) > 40:
         return f"≈ {decimal(value)}"
     if value.is_number and not value.is_Integer:
@@ -62,12 +74,12 @@ def as_text(value: Expr | None) -> str:
     )
 
 
-def as_latex(value: Expr | None) -> str:
+def as_latex(value: Expr | Estimate | None) -> str:
     text = as_text(value)
     if text.startswith("≈"):
         return r"\approx " + re.sub(r"e\+?(.*)", r" \\times 10^{\1}", text[2:])
-    if value is None or text.startswith("an expression"):
-        return rf"\text{{{text}}}"
+    if value is None or isinstance(value, Estimate | Float) or text.startswith("an expression"):
+        return latex_text(text)
     names = {symbol: latex_name(symbol.name) for symbol in value.free_symbols}
     return str(LatexPrinter({"symbol_names": names}).doprint(value))
 

@@ -8,7 +8,7 @@ from sympy import Dummy
 
 from causalgcrl.errors import brief
 from causalgcrl.graph.separation import Dag
-from causalgcrl.sem.bias import Regression
+from causalgcrl.sem.bias import SlopeQuery
 from causalgcrl.sem.exact import measure
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.moments import Equations, Moments
@@ -17,7 +17,7 @@ from causalgcrl.sem.polynomials import Field, Polynomial, TooLargeError
 _BUDGET = 5e6
 
 
-def prove_agreement(model: LinearSEM, regression: Regression) -> str | None:
+def prove_agreement(model: LinearSEM, regression: SlopeQuery) -> str | None:
     """Why the effect and the slope cannot differ in sign in a valid model, if that can be shown."""
     if reason := _from_the_graph(model, regression):
         return reason
@@ -34,7 +34,7 @@ def prove_agreement(model: LinearSEM, regression: Regression) -> str | None:
     return None
 
 
-def _from_the_graph(model: LinearSEM, regression: Regression) -> str | None:
+def _from_the_graph(model: LinearSEM, regression: SlopeQuery) -> str | None:
     x, y = regression.x, regression.y
     dag = Dag.of(model.graph)
     if y not in dag.cut(into=set(regression.holding)).descendants([x]):
@@ -51,7 +51,7 @@ def _from_the_graph(model: LinearSEM, regression: Regression) -> str | None:
     return None
 
 
-def _from_the_factors(equations: Equations, regression: Regression) -> str | None:
+def _from_the_factors(equations: Equations, regression: SlopeQuery) -> str | None:
     """Show that effect × slope, cleared of variances, has only factors that cannot be negative."""
     _, generators = measure(equations, regression.effect, regression.slope)
     field = Field(generators, _BUDGET)

@@ -13,7 +13,7 @@ from sympy import Rational, Symbol
 
 from causalgcrl.errors import InputError, brief
 from causalgcrl.graph.separation import Names
-from causalgcrl.sem.bias import Regression
+from causalgcrl.sem.bias import SlopeQuery
 from causalgcrl.sem.flips import find_sign_flip
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.signs import on_grid
@@ -35,12 +35,30 @@ def plot_sign_regions(
 
     The reverse slope has the slope's sign, so the picture is also its own. Other free coefficients
     take their values in the search's witness, or 1/2 if it finds none; the caption lists them.
-    Both axes span `limits`: by default ±1 if standardised and ±2 if not, widened to the witness.
+
+    Parameters
+    ----------
+    model : LinearSEM
+        The linear model.
+    y, x : str
+        The outcome and the action.
+    given : str or iterable of str
+        The nodes that the regression adjusts for.
+    over : pair of str or sympy.Symbol
+        The coefficients on the two axes.
+    limits : pair of float, optional
+        The range of both axes: by default ±1 if standardised and ±2 if not, widened to the witness.
+    holding : str or iterable of str
+        Other nodes that the effect sets from outside, and the regression adjusts for.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     axes_symbols = [model.symbol(name) for name in over]
     if len(over) != 2 or len(set(axes_symbols)) != 2:
         raise InputError(f"plot over two different coefficients, not {brief(over) or 'none'}.")
-    regression = Regression.of(model, y, x, given, holding)
+    regression = SlopeQuery.of(model, y, x, given, holding)
     witness = find_sign_flip(model, y, x, given, holding=holding).witness or {}
     others = {s: witness.get(s, Rational(1, 2)) for s in model.symbols if s not in axes_symbols}
     reach = max(2 - model.standardized, *(1.1 * abs(witness.get(s, 0)) for s in axes_symbols))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -30,7 +30,7 @@ _ALL_STEPS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Analysis:
+class QueryAnalysis:
     """One action and one outcome of a query."""
 
     query: Query
@@ -64,9 +64,10 @@ class Analysis:
 
     def __str__(self) -> str:
         paths = "Open paths, and what each adds to the partial covariance:\n"
-        flips = "\n".join(map(str, self.flips))
-        body = f"{self.bias}\n{paths}{indent(str(self.tracing), '  ')}\nOpposite signs:\n"
-        return f"{self.heading}\n" + indent(body + indent(flips, "  "), "  ")
+        body = f"{self.bias}\n{paths}{indent(str(self.tracing), '  ')}"
+        if self.flips:
+            body += "\nOpposite signs:\n" + indent("\n".join(map(str, self.flips)), "  ")
+        return f"{self.heading}\n" + indent(body, "  ")
 
     def latex(self) -> list[str]:
         parts: list[Bias | Tracing | SignFlip] = [self.bias, self.tracing, *self.flips]
@@ -74,35 +75,60 @@ class Analysis:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    """What `check-sem` prints."""
+class SEMReport:
+    """What `check-sem` prints.
+
+    Parameters
+    ----------
+    model : LinearSEM
+        The model that was analysed.
+    results : tuple of QueryAnalysis
+        For each action and outcome of each query, its `bias`, `tracing` and `flips`.
+    """
 
     model: LinearSEM
-    results: tuple[Analysis, ...]
+    results: tuple[QueryAnalysis, ...]
 
     @property
     def biased(self) -> bool:
-        """Whether any slope differs from its causal effect."""
-        return any(r.bias.back_door + r.bias.hindsight != 0 for r in self.results)
+        """Whether any slope differs from its causal effect; if fitted, beyond its interval."""
+        return any(result.bias.found for result in self.results)
 
     def plot(self, over: Sequence[str], limits: tuple[float, float] | None = None) -> Figure:
-        """The sign regions of the first result that has a flip, or else of the first."""
+        """The sign regions of the first result that has a flip, or else of the first.
+
+        Parameters
+        ----------
+        over : pair of str
+            The free coefficients on the two axes.
+        limits : pair of float, optional
+            The range of both axes.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from causalgcrl.sem.regions import plot_sign_regions
 
-        r = max(self.results, key=lambda result: result.flips[0].witness is not None)
+        r = max(self.results, key=lambda result: any(f.witness is not None for f in result.flips))
         return plot_sign_regions(
             self.model, r.y, r.x, r.given, over=over, limits=limits, holding=r.holding
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as JSON's types."""
         return {
+            "version": 1,
             "standardized": self.model.standardized,
             "free": list(map(str, self.model.symbols)),
+            "keep": self.model.threshold and str(self.model.threshold),
+            "fit": self.model.fit_summary(),
             "results": [result.to_dict() for result in self.results],
         }
 
     def __str__(self) -> str:
-        return "\n\n".join(map(str, self.results))
+        fit = [self.model] if self.model.fit_summary() else []
+        return "\n\n".join(map(str, [*fit, *self.results]))
 
     def latex(self) -> str:
         """Displayed formulas, for a document that loads amsmath."""
@@ -113,42 +139,77 @@ class Report:
 
 
 def check_sem(
-    model: LinearSEM | nx.DiGraph, queries: Sequence[str] = (), *, paths: int = 8
-) -> Report:
-    """Analyse each of `queries`, by default the graph's, listing up to `paths` paths for each.
+    model: LinearSEM | nx.DiGraph,
+    queries: Sequence[str] = (),
+    *,
+    paths: int = 8,
+    keep: str | None = None,
+) -> SEMReport:
+    """Compare each query's causal effect with its regression slope.
 
     In P(Y | do(X), Z) the outcome is Y, the action X, and Z is given. Without `do`, the action is
-    the given node that has that role, or else the first. Where the graph has a selection node,
-    each query is answered again with that node given too. A graph without queries is asked for
-    the effect of each action on the last reward, given the state.
+    the given node that has that role, or else the first. Where rows are selected, each query is
+    answered again for those rows.
+
+    Parameters
+    ----------
+    model : LinearSEM or networkx.DiGraph
+        The model, exact or fitted, or its graph.
+    queries : str or sequence of str
+        By default the graph's, or else each action's effect on the last reward, given the state.
+    paths : int
+        The most open paths to list for each.
+    keep : str, optional
+        The threshold that selects rows, as for `LinearSEM.keep`. By default the graph's. Without
+        one, the selected rows are those at one exact value of the selection node.
+
+    Returns
+    -------
+    SEMReport
     """
-    model = model if isinstance(model, LinearSEM) else LinearSEM(model)
+    model = _selecting(model if isinstance(model, LinearSEM) else LinearSEM(model), keep)
     graph = model.graph
     texts = ([queries] if isinstance(queries, str) else queries) or graph.graph.get("queries")
     asked = [q for text in texts for q in parse_queries(graph, text)] if texts else _default(graph)
     if len(asked) > MAX_QUERIES:
         raise InputError(f"{len(asked):,} queries are past the limit of {MAX_QUERIES}. Name steps.")
-    selection = tuple(node for node, flag in graph.nodes(data="selection") if flag)
     results = []
     for query in asked:
         actions = query.do or _actions_among(graph, query)
         given = tuple(node for node in query.given if node not in actions)
-        selected = tuple(node for node in selection if node not in query.variables)
+        selected = tuple(node for node in model.selection if node not in query.variables)
+        flag = model.threshold.node if model.threshold else None
+        if flag in query.variables and model.is_binary(flag):
+            selected = ()  # It is constant in the selected rows.
         for y, x, extra in product(query.outcome, actions, dict.fromkeys([(), selected])):
             holding = tuple(node for node in actions if node != x)
             bias = decompose_bias(model, y, x, given + extra, holding=holding)
             tracing = trace_paths(model, x, y, holding + given + extra, most=paths)
             search = partial(find_sign_flip, model, y, x, given + extra, holding=holding)
-            known = {"effect": bias.effect, "slope": bias.slope}
-            # The two slopes share a sign, so these two pairs settle the third.
-            flips = (
-                search() if model.symbols else compare_signs(known),
-                search(between=("slope", "reverse_slope")),
-            )
+            flips = _flips(search, bias, free=bool(model.symbols))
             results.append(
-                Analysis(query, y, x, given + extra, holding, bool(extra), bias, tracing, flips)
+                QueryAnalysis(
+                    query, y, x, given + extra, holding, bool(extra), bias, tracing, flips
+                )
             )
-    return Report(model, tuple(results))
+    return SEMReport(model, tuple(results))
+
+
+def _selecting(model: LinearSEM, keep: str | None) -> LinearSEM:
+    """The model with its threshold. A selection node that is 0 or 1 in the data stands for one."""
+    if keep is None and not model.threshold:
+        keep = model.graph.graph.get("keep")
+        if keep is None and any(map(model.is_binary, model.selection)):
+            keep = ">= 1"
+    return model if keep is None else model.keep(keep)
+
+
+def _flips(search: Callable[..., SignFlip], bias: Bias, free: bool) -> tuple[SignFlip, ...]:
+    """The two slopes share a sign, so two pairs settle the third. A fit has intervals instead."""
+    if bias.intervals:
+        return ()
+    first = search() if free else compare_signs({"effect": bias.effect, "slope": bias.slope})
+    return first, search(between=("slope", "reverse_slope"))
 
 
 def _actions_among(graph: nx.DiGraph, query: Query) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from flint import fmpq, fmpq_poly
 from sympy import Rational, Symbol
 
 from causalgcrl.arrays import Bools, Floats
-from causalgcrl.sem.bias import Regression
+from causalgcrl.sem.bias import SlopeQuery
 from causalgcrl.sem.exact import approximate
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.moments import Moments
@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 
 
 def on_grid(
-    model: LinearSEM, regression: Regression, point: Mapping[Symbol, Floats]
+    model: LinearSEM, regression: SlopeQuery, point: Mapping[Symbol, Floats]
 ) -> tuple[Bools, Floats]:
     """At each point, in floats: whether the model is valid, and the sign of effect × slope."""
     shape = np.broadcast_shapes(*(np.shape(values) for values in point.values()))
@@ -38,7 +38,7 @@ def on_grid(
 
 def on_line(
     model: LinearSEM,
-    regression: Regression,
+    regression: SlopeQuery,
     free: Symbol,
     fixed: Mapping[Symbol, Rational],
     budget: float,

@@ -143,3 +143,18 @@ def test_any_text_gives_a_polynomial_or_an_input_error(text):
         assert to_exact(text, "here").is_polynomial()
     except InputError as error:
         assert "here" in str(error)
+
+
+def test_shared_symbols_are_answered_at_any_horizon(sem):
+    edges = {"S[t] -> A[t]": "b", "S[t] -> S[t+1]": "c", "A[t] -> S[t+1]": "d"}
+    model = sem(edges | {"A[t] -> A[t+1]": "e", "U -> S[t]": "f"}, horizon=70)
+    point = dict(zip(model.symbols, [Rational(n, 10) for n in (3, 4, -2, 5, 7)], strict=True))
+    slope = model.slope("S[70]", "A[35]", "S[35]")
+    assert slope.free_symbols == set(model.symbols)
+    assert slope.subs(point) == model.subs(point).slope("S[70]", "A[35]", "S[35]")
+
+
+@pytest.mark.parametrize("standardized", [False, True])
+def test_a_bidirected_edge_carries_a_covariance(sem, standardized):
+    model = sem(["X <-> Y: -0.3"], standardized=standardized)
+    assert model.covariance("X", "Y") == Rational(-3, 10)

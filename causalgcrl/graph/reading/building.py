@@ -19,7 +19,7 @@ from causalgcrl.graph.names import (
     variable_and_step,
     with_step,
 )
-from causalgcrl.graph.reading.edges import MAX_EDGES, Edge, listed, parse_edges
+from causalgcrl.graph.reading.edges import MAX_EDGES, WrittenEdge, listed, parse_edges
 from causalgcrl.graph.reading.marks import FLAGS, add_hidden_cause, check_indicator
 from causalgcrl.graph.separation import CycleError, Names, topological_order
 
@@ -40,6 +40,7 @@ def build_graph(
     roles: Mapping[str, Names] | None = None,
     noise: object = None,
     standardized: object = None,
+    keep: str | None = None,
 ) -> nx.DiGraph:
     """The graph that a YAML file with these keys describes.
 
@@ -71,6 +72,8 @@ def build_graph(
         In a linear model, the variance of every node's noise, or of each named node's.
     standardized : bool, optional
         In a linear model, whether every node has variance 1.
+    keep : str, optional
+        In a linear model, the threshold by which `selection` keeps rows, such as "top 25%".
 
     Returns
     -------
@@ -98,6 +101,11 @@ def build_graph(
             graph.nodes[node]["noise"] = _at_step(value, t, steps)
     if standardized is not None:
         graph.graph["standardized"] = standardized
+    if keep is not None:
+        if not listed(selection):
+            cure = "Add an edge such as R[T] -> G, and `selection: G`."
+            raise fault(keep, f"keep says how rows are selected, but no node selects. {cure}")
+        graph.graph["keep"] = keep
     graph.graph["roles"] = _roles(roles or {}, graph)
     graph.graph["queries"] = listed(queries)
     return graph
@@ -172,9 +180,9 @@ def _is_node(term: Term, steps: int) -> bool:
 
 
 def _add_edges(
-    graph: nx.DiGraph, edges: list[Edge], timeline: dict[str, list[str]], steps: int
+    graph: nx.DiGraph, edges: list[WrittenEdge], timeline: dict[str, list[str]], steps: int
 ) -> None:
-    def unrolled(edge: Edge) -> tuple[range, Iterable[tuple[str, str]]]:
+    def unrolled(edge: WrittenEdge) -> tuple[range, Iterable[tuple[str, str]]]:
         ends = edge.tail, edge.head
         if not all(end.anchor == "t" or _is_node(end, steps) for end in ends):
             return range(0), ()
@@ -213,7 +221,7 @@ def _add_edges(
         raise fault(closing.written, str(error)) from None
 
 
-def _dropped(graph: nx.DiGraph, edge: Edge, steps: int) -> None:
+def _dropped(graph: nx.DiGraph, edge: WrittenEdge, steps: int) -> None:
     note = f"{clip(edge.written)} leaves the steps 1 to {steps}, so an edge of it was dropped."
     graph.graph["notes"].append(str(fault(edge.written, note)))
 

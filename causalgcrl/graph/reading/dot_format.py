@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from lark import Token, Tree
+from lark import Token
 
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.names import Text, clip, fault
@@ -38,7 +38,7 @@ def parse_dot(text: str, source: str) -> dict[str, Any]:
         return parse_old_dagitty(text, source)
     tree, graphviz = parse_tree(text, source, kind)
     strict = getattr(tree.children[0], "type", "") == "STRICT" if graphviz else False
-    reader = _Reader(source, kind, graphviz, strict)
+    reader = _DotReader(source, kind, graphviz, strict)
     reader.block(tree.children[-1] if kind else tree, _Scope(), depth=0, declaring=True)
     if not kind and not reader.edges:
         raise InputError(f"{source}, line 1: the text holds no edge. List edges such as X -> Y.")
@@ -60,7 +60,7 @@ class _Scope:
 
 
 @dataclass
-class _Reader:
+class _DotReader:
     source: str
     kind: str
     graphviz: bool
@@ -75,7 +75,7 @@ class _Reader:
         """Whether edges mean what Graphviz draws. dagitty ignores `dir` and `style`."""
         return self.kind in ("digraph", "graph")
 
-    def block(self, body: Tree[Any], scope: _Scope, depth: int, declaring: bool) -> None:
+    def block(self, body: Any, scope: _Scope, depth: int, declaring: bool) -> None:
         if depth > MAX_NESTING:
             raise InputError(f"{self.source}: braces are nested over {MAX_NESTING} deep.")
         for statement in body.children:
@@ -166,7 +166,7 @@ class _Reader:
                 found.update(_dagitty_attribute(key, value))
         return found
 
-    def text(self, identifier: Tree[Any]) -> Text:
+    def text(self, identifier: Any) -> Text:
         pieces = []
         for token in identifier.children:
             piece = str(token) if token.type == "NAME" else token[1:-1]

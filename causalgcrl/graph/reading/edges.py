@@ -22,7 +22,7 @@ MAX_EDGES = 3_000_000
 ARROW = r"<-{1,3}>|-{1,3}>|<-{1,3}|-{2,3}|[→←↔]"
 
 
-class Edge(NamedTuple):
+class WrittenEdge(NamedTuple):
     tail: Term
     head: Term
     bidirected: bool
@@ -41,7 +41,7 @@ def listed(names: object) -> list[str]:
     return items
 
 
-def parse_edges(edges: Any) -> Iterator[Edge]:
+def parse_edges(edges: Any) -> Iterator[WrittenEdge]:
     count = 0
     for item in [edges] if isinstance(edges, str | Mapping) else edges:
         for written, coefficient in item.items() if isinstance(item, Mapping) else [(item, None)]:
@@ -61,7 +61,7 @@ def parse_edges(edges: Any) -> Iterator[Edge]:
                 if (count := count + len(left) * len(right)) > MAX_EDGES:
                     raise fault(written, f"the graph is past the limit of {MAX_EDGES:,} edges.")
                 for tail, head in product(left, right) if forward else product(right, left):
-                    yield Edge(tail, head, forward and backward, coefficient, written)
+                    yield WrittenEdge(tail, head, forward and backward, coefficient, written)
 
 
 def _pair(ends: list[str]) -> tuple[str, list[list[Term]], list[str]]:

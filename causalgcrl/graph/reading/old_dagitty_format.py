@@ -57,7 +57,8 @@ def _arcs(lines: list[Text], nodes: Collection[str]) -> dict[tuple[str, str], No
 
 def _names(line: Text, nodes: Collection[str]) -> list[Text]:
     """The variables on a line. Words are joined until they spell one, as dagitty does."""
-    names, words = [], []
+    names = []
+    words: list[str] = []
     for word in line.split():
         if not word.startswith("@") and len(words) < _MAX_WORDS:
             words.append(unquote(word))

@@ -8,12 +8,13 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from causalgcrl.errors import InputError, suggest
-from causalgcrl.graph.names import Text, clip, fault, split_outside_quotes
+from causalgcrl.graph.names import Text, clip, fault, place_of, split_outside_quotes
 from causalgcrl.graph.reading.edges import ARROW
 
 MAX_DEPTH, MAX_ALIASES = 4, 20
 NAME_LISTS = ("nodes", "latent", "selection", "external")
-KEYS = ("horizon", "edges", *NAME_LISTS, "missing", "queries", "roles", "noise", "standardized")
+MODEL_KEYS = ("noise", "standardized", "keep")
+KEYS = ("horizon", "edges", *NAME_LISTS, "missing", "queries", "roles", *MODEL_KEYS)
 
 
 def parse_yaml(text: str, source: str) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def parse_yaml(text: str, source: str) -> dict[str, Any]:
     for written, value in document.items():
         if (key := written.lower()) not in KEYS:
             raise fault(written, f"unknown key {clip(written)}. {suggest(written, KEYS)}")
-        if key in ("horizon", "standardized") and isinstance(value, list | dict):
+        if key in ("horizon", "standardized", "keep") and isinstance(value, list | dict):
             raise fault(written, f"{key} takes one value, not a list.")
         if key in NAME_LISTS and isinstance(value, Text):
             value = _split(value)
@@ -61,10 +62,10 @@ def _indicators(value: list[Any] | dict[str, Any]) -> object:
     return indicators
 
 
-def _split(names: Text) -> list[Text]:
+def _split(names: str) -> list[Text]:
     """The names between commas. One in double quotes may hold a comma."""
     pieces = split_outside_quotes(",", names)[::2]
-    return [Text.at(name.strip().strip('"'), names.place) for name in pieces]
+    return [Text.at(name.strip().strip('"'), place_of(names)) for name in pieces]
 
 
 class _Tree:

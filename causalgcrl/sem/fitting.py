@@ -1,0 +1,280 @@
+"""`fit_sem`: a linear model whose coefficients come from data, with their errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from operator import ge, gt, le, lt
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from statsmodels.regression.linear_model import OLS
+from sympy import Expr, Float, S, Symbol
+
+from causalgcrl.errors import InputError, brief
+from causalgcrl.graph.reading.converting import as_graph
+from causalgcrl.intervals import Estimate, Z
+from causalgcrl.sem.columns import idle_indicators, node_values
+from causalgcrl.sem.exact import Quantity, approximate, generic
+from causalgcrl.sem.least_squares import Parameter, fit_equations, linear_form
+from causalgcrl.sem.model import LinearSEM
+from causalgcrl.sem.moments import Equations
+from causalgcrl.sem.thresholds import Threshold
+
+_COMPARISONS = {">": gt, ">=": ge, "<": lt, "<=": le}
+_STEP = 1e-30
+_BATCH = 256
+
+
+def fit_sem(
+    graph: nx.DiGraph | LinearSEM,
+    data: Any,
+    *,
+    episode: str | None = None,
+    time: str | None = None,
+    sheet: str | None = None,
+) -> FittedSEM:
+    """Fit a graph's linear model to a table.
+
+    An edge without a coefficient, or with a name for one, is fitted. Edges that share a name share
+    its value, and a written number stays. Each node is regressed on its parents by least squares.
+    With latent nodes, all equations are fitted together by maximum likelihood.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph or LinearSEM
+        The model. Anything that `as_graph` takes will do.
+    data : path, pandas.DataFrame or mapping of arrays
+        Independent rows with a column for each measured node, where S[1] may be called S_1, S1 or
+        S.1. Or a long table, with a row for each step of each episode.
+    episode, time : str, optional
+        The columns that identify a long table's rows. By default `episode` or `id`, and `step`,
+        `time` or `t`.
+    sheet : str, optional
+        Which sheet of a workbook to read.
+
+    Returns
+    -------
+    FittedSEM
+        A `LinearSEM` in the data's own units.
+
+    Raises
+    ------
+    InputError
+        If the rows are selected, if gaps would bias a regression, or if latent nodes leave a
+        measured node's effect undetermined.
+
+    Examples
+    --------
+    >>> model = fit_sem(build_graph(["age -> dose, pain", "dose -> pain"]), "trial.csv")
+    >>> model.coefficients.loc["dose -> pain", ["estimate", "low", "high"]]
+    """
+    free = graph if isinstance(graph, LinearSEM) else LinearSEM(as_graph(graph), standardized=False)
+    if free.standardized or free.threshold:
+        raise InputError(
+            "fit the model as the graph gives it: not standardised, and before `keep`."
+        )
+    values = node_values(free.graph, data, episode, time, sheet)
+    graph = free.graph.copy()
+    graph.remove_nodes_from(idle_indicators(graph))
+    template = _template(graph, free.equations)
+    labels = _labels(graph, template)
+    unidentified: set[Symbol] = set()
+    if values.shape[1] == len(graph):
+        parameters = fit_equations(template, values)
+    else:
+        from causalgcrl.sem.likelihood import fit_with_latents
+
+        parameters, unidentified = fit_with_latents(template, values, labels)
+    return FittedSEM(graph, template, parameters, values, labels, unidentified)
+
+
+def _template(graph: nx.DiGraph, equations: Equations) -> Equations:
+    """The equations of the graph's nodes, with a symbol for each variance that is to be fitted."""
+    parents = {node: row for node, row in equations.parents.items() if node in graph}
+    noise = {node: value for node, value in (equations.noise or {}).items() if node in graph}
+    symbols = _coefficient_symbols(Equations(parents, noise))
+    if not symbols:
+        cure = "Remove the numbers from the edges to fit, or write names in their place."
+        raise InputError(f"the graph has no coefficient to fit. {cure}")
+    for node, marks in graph.nodes.items():
+        # A latent node has no unit but the one that a number on an edge of it gives.
+        loadings = (parents[child].get(node, S.Zero) for child in graph.successors(node))
+        has_unit = not marks.get("latent") or any(c.is_number and c != 0 for c in loadings)
+        if "noise" not in marks and has_unit and not marks.get("bidirected"):
+            noise[node] = Symbol(f"noise of {node}")
+        if not (noise[node].is_number or noise[node].is_Symbol) or noise[node] in symbols:
+            raise InputError(
+                f"cannot fit {noise[node]}, the noise of {node}. Give it its own name."
+            )
+    return Equations(parents, noise)
+
+
+def _coefficient_symbols(equations: Equations) -> set[Symbol]:
+    coefficients = {c for parents in equations.parents.values() for c in parents.values()}
+    return {symbol for coefficient in coefficients for symbol in coefficient.free_symbols}
+
+
+def _labels(graph: nx.DiGraph, template: Equations) -> dict[Symbol, str]:
+    """What to call each symbol, in the graph's order: its name, or its edge if it was unnamed."""
+    labels = {}
+    for node, parents in template.parents.items():
+        for parent, coefficient in parents.items():
+            named = graph.edges[parent, node].get("coefficient") is not None
+            for symbol in sorted(coefficient.free_symbols, key=str):
+                labels[symbol] = symbol.name if named else f"{parent} -> {node}"
+    return labels | {v: v.name for v in (template.noise or {}).values() if v.is_Symbol}
+
+
+class FittedSEM(LinearSEM):
+    """A `LinearSEM` whose answers are decimals with errors. `fit_sem` makes one.
+
+    Errors are robust to unequal variances and to data that are not normal. Those of slopes and
+    effects come by the delta method.
+
+    Attributes
+    ----------
+    coefficients : pandas.DataFrame
+        Each fitted coefficient's `estimate`, standard `error`, and 95% interval from `low` to
+        `high`. The error is NaN where other values for a latent node would fit as well.
+    variances : pandas.DataFrame
+        The same for each fitted noise variance.
+    values : pandas.DataFrame
+        The data, with a column for each measured node.
+    graph : networkx.DiGraph
+        A copy whose edges carry their `coefficient` and `error`, and its nodes their `noise`.
+        Indicators of missing values are left out, unless they cause another node.
+    """
+
+    def __init__(
+        self,
+        graph: nx.DiGraph,
+        template: Equations,
+        parameters: Mapping[Symbol, Parameter],
+        values: pd.DataFrame,
+        labels: Mapping[Symbol, str],
+        unidentified: set[Symbol],
+    ) -> None:
+        self.values, self.standardized = values, False
+        # A variance of exactly 0 stays 0, so that a node that others determine is known as such.
+        zeros = {
+            s: S.Zero for s in (template.noise or {}).values() if parameters.get(s, (1,))[0] == 0
+        }
+        self._template, self._parameters = template.substituted(zeros), dict(parameters)
+        numbers = {symbol: Float(parameter.value) for symbol, parameter in parameters.items()}
+        self.equations = self._template.substituted(numbers)
+        table = pd.DataFrame(index=list(labels.values()))
+        table["estimate"] = [parameters[symbol].value for symbol in labels]
+        table["error"] = [self._error({symbol: 1.0}, unidentified) for symbol in labels]
+        table["low"] = table["estimate"] - Z * table["error"]
+        table["high"] = table["estimate"] + Z * table["error"]
+        count = len(_coefficient_symbols(template))
+        self.coefficients, self.variances = table.iloc[:count], table.iloc[count:]
+        self.graph = graph
+        self.graph.graph.pop("standardized", None)
+        for node, parents in template.parents.items():
+            self.graph.nodes[node].pop("missing", None)
+            self.graph.nodes[node]["noise"] = float((self.equations.noise or {})[node])
+            for parent, coefficient in parents.items():
+                edge = self.graph.edges[parent, node]
+                edge["coefficient"] = float(coefficient.xreplace(numbers))
+                edge["error"] = self._error(linear_form(coefficient)[1], unidentified)
+
+    def evaluate(self, *quantities: Quantity) -> list[Expr]:
+        """Each quantity as a decimal. One that the graph makes 0 is exactly 0."""
+        moments, structure = approximate(self.equations, {}), generic(self._template)
+        return [S.Zero if q(structure) == 0 else Float(q(moments)) for q in quantities]
+
+    def intervals(self, quantities: Mapping[str, Quantity]) -> dict[str, Estimate]:
+        """Each quantity with its 95% interval, from derivatives taken by complex steps."""
+        symbols = list(self._parameters)
+        influences = {name: np.zeros(len(self.values)) for name in quantities}
+        for first in range(0, len(symbols), _BATCH):
+            batch = symbols[first : first + _BATCH]
+            point: dict[Expr, Any] = {s: p.value for s, p in self._parameters.items()}
+            for symbol, step in zip(batch, _STEP * np.eye(len(batch)), strict=True):
+                point[symbol] += 1j * step
+            moments = approximate(self._template, point)
+            rows = np.stack([self._parameters[symbol].influence for symbol in batch])
+            for name, quantity in quantities.items():
+                gradient = np.broadcast_to(np.imag(quantity(moments)) / _STEP, len(batch))
+                influences[name] += gradient @ rows
+        values = map(float, self.evaluate(*quantities.values()))
+        return {
+            name: Estimate.normal(value, float(np.linalg.norm(influences[name])) if value else 0)
+            for name, value in zip(quantities, values, strict=True)
+        }
+
+    def observed_slope(self, y: str, x: str, given: Sequence[str]) -> Estimate | None:
+        """The slope by a plain regression on the rows, which assumes nothing of the graph."""
+        rows, regressors = self.values, [x, *given]
+        if self.threshold and str(self.threshold) in given:
+            rows = rows[self._kept(self.threshold)]
+            regressors.remove(str(self.threshold))
+        if not {y, *regressors} <= set(rows) or rows[[y, *regressors]].isna().any(axis=None):
+            return None
+        design = np.column_stack([rows[regressors] - rows[regressors].mean(), np.ones(len(rows))])
+        if len(rows) < len(regressors) + 3 or not rows[regressors].std().all():
+            return None
+        result = OLS(rows[y].to_numpy(), design).fit(cov_type="HC3")
+        return Estimate.normal(result.params[0], result.bse[0])
+
+    def nodes(self, names: str | Iterable[str], *others: str) -> list[str]:
+        """As for any model. A latent node is refused, since the data do not fix its scale."""
+        nodes = super().nodes(names, *others)
+        if hidden := [n for n in (*nodes, *others) if self.graph.nodes[n].get("latent")]:
+            raise InputError(f"{brief(hidden)} is latent. Ask a fitted model about measured nodes.")
+        return nodes
+
+    def fit_summary(self) -> dict[str, Any]:
+        """The number of rows and the fitted parameters, as JSON's types."""
+        summary: dict[str, Any] = {"rows": len(self.values)}
+        for key, table in {"coefficients": self.coefficients, "variances": self.variances}.items():
+            summary[key] = table.astype(object).where(table.notna(), None).to_dict("index")
+        return summary
+
+    def is_binary(self, node: str) -> bool:
+        """Whether the node has just two values in the data."""
+        return node in self.values and self.values[node].nunique() == 2
+
+    def __repr__(self) -> str:
+        return f"FittedSEM({len(self.graph):,} nodes, {len(self.values):,} rows)"
+
+    def __str__(self) -> str:
+        table = self.coefficients.to_string(float_format="{:.4g}".format, na_rep="-", max_rows=40)
+        return (
+            f"Fitted to {len(self.values):,} rows, in their own units, with 95% intervals:\n{table}"
+        )
+
+    def _error(self, weights: Mapping[Symbol, float], unidentified: set[Symbol]) -> float:
+        if not unidentified.isdisjoint(weights):
+            return np.nan
+        return float(
+            np.linalg.norm(sum(w * self._parameters[s].influence for s, w in weights.items()))
+        )
+
+    def _kept(self, threshold: Threshold) -> pd.Series:
+        column = self.values[threshold.node]
+        if column.isna().any():
+            raise InputError(f"{threshold.node} has gaps, so no threshold on it can be applied.")
+        cut: Any = threshold.cut
+        if threshold.share is not None:
+            cut = column.quantile(1 - threshold.share if threshold.upper else threshold.share)
+        return _COMPARISONS[threshold.sign](column, cut)
+
+    def _add_proxy(self, threshold: Threshold) -> None:
+        """The share kept is counted in the data, and has an error unless it was asked for."""
+        kept, binary = self._kept(threshold).to_numpy(), self.is_binary(threshold.node)
+        share = kept.mean()
+        correlation = threshold.correlation(share, binary=binary)
+        step = 1e-6 * share * (1 - share)
+        derivative = (threshold.correlation(share + step, binary=binary) - correlation) / step
+        counted = binary or threshold.share is None
+        influence = derivative * (kept - share) / len(kept) if counted else np.zeros(len(kept))
+        symbol = Symbol(str(threshold))
+        self._parameters = self._parameters | {symbol: Parameter(correlation, influence)}
+        self._template = self._template.with_proxy(str(threshold), threshold.node, symbol)
+        self.equations = self.equations.with_proxy(
+            str(threshold), threshold.node, Float(correlation)
+        )
