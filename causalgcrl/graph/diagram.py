@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import networkx as nx
 
 from causalgcrl.errors import InputError
 from causalgcrl.graph.queries import Query
-from causalgcrl.graph.separation import Dag, topological_order
+from causalgcrl.graph.separation import Dag, closure, topological_order
 
 Nodes = frozenset[int]
 Edge = tuple[int, int]
@@ -30,13 +30,23 @@ class Target(NamedTuple):
     """P(outcome | given) when `nodes` follow their mechanisms and `inputs` are set from outside.
 
     `nodes` holds just the mechanisms that matter, and `inputs` their other parents. Queries that
-    the three rules of do-calculus turn into each other have the same target.
+    the three rules of do-calculus turn into each other have the same target. It is wanted only
+    where the indicators `ones`, which are among the conditions and inputs, are 1.
     """
 
     outcome: Nodes
     given: Nodes
     nodes: Nodes
     inputs: Nodes
+    ones: Nodes = NONE
+
+    @property
+    def named(self) -> Nodes:
+        return self.outcome | self.given | self.inputs
+
+    def where(self, ones: Nodes) -> Target:
+        """The target, wanted only where those of these indicators that it is given are 1."""
+        return self._replace(ones=ones & (self.given | self.inputs)) if ones else self
 
 
 class OutOfBudgetError(Exception):
@@ -66,7 +76,10 @@ class Budget:
 
 @dataclass(frozen=True, slots=True)
 class Diagram:
-    """A DAG with its latent, selection and external nodes. Parents have lower numbers."""
+    """A DAG with its latent, selection and external nodes. Parents have lower numbers.
+
+    A variable in `indicator` is seen only where its value there, one of `indicators`, is 1.
+    """
 
     names: Sequence[str]
     number: dict[str, int]
@@ -75,16 +88,20 @@ class Diagram:
     latent: Nodes
     selection: Nodes
     external: Nodes
+    indicator: Mapping[int, int]
+    indicators: Nodes
     budget: Budget = field(default_factory=Budget)
 
     @classmethod
     def of(cls, graph: nx.DiGraph) -> Diagram:
         names = topological_order(graph)
         number = {name: i for i, name in enumerate(names)}
-        parents, children = (
-            [[number[other] for other in neighbours[name]] for name in names]
-            for neighbours in (graph._pred, graph._succ)
-        )
+        successors = dict(graph.adjacency())
+        children = [[number[child] for child in successors[name]] for name in names]
+        parents: list[list[int]] = [[] for _ in names]
+        for node, own in enumerate(children):
+            for child in own:
+                parents[child].append(node)
         marked = [(number[name], marks) for name, marks in graph.nodes(data=True) if marks]
         latent, selection, external = (
             frozenset(node for node, marks in marked if marks.get(flag))
@@ -92,7 +109,13 @@ class Diagram:
         )
         for node in (latent | selection) & external:
             raise InputError(f"{names[node]} is not measured, so it cannot be external. Unmark it.")
-        return cls(names, number, parents, children, latent - selection, selection, external)
+        indicator = {
+            node: number[marks["missing"]]
+            for node, marks in marked
+            if marks.get("missing") is not None
+        }
+        flags = latent - selection, selection, external
+        return cls(names, number, parents, children, *flags, indicator, frozenset(indicator.values()))
 
     @property
     def dag(self) -> Dag[int]:
@@ -102,6 +125,30 @@ class Diagram:
     def unseen(self) -> Nodes:
         """The nodes that are no column of the data."""
         return self.latent | self.selection
+
+    def indicators_of(self, nodes: Iterable[int]) -> Nodes:
+        """The indicators that must be 1 for these nodes to be seen."""
+        if not self.indicator:
+            return NONE
+        return frozenset([self.indicator[node] for node in nodes if node in self.indicator])
+
+    def held(self, question: Question) -> Nodes:
+        """The nodes that are 1 in every row that shows the whole query."""
+        named = NONE.union(*question)
+        return self.selection | (self.indicators_of(named) - named)
+
+    def needs(self, node: int) -> Sequence[int]:
+        """The node's parents, and then its indicator."""
+        parents = self.parents[node]
+        return [*parents, self.indicator[node]] if node in self.indicator else parents
+
+    def prerequisites(self, nodes: Iterable[int]) -> Nodes:
+        """The nodes and their ancestors, with the indicators of each and their ancestors too."""
+        if not self.indicator:
+            return self.ancestors(nodes)
+        found = closure(nodes, self.needs)
+        self.budget.spend(len(found))
+        return frozenset(found)
 
     def unconstrained(self, do: Nodes = NONE) -> Dag[int]:
         """The arrows along which selection can distort a query, unseen by the external data."""
@@ -159,6 +206,11 @@ class Diagram:
                     queue.append(other)
         self.budget.spend(len(queue))
         return frozenset(found)
+
+    def blanket(self, node: int, earlier: Set[int], seen: Nodes) -> Nodes:
+        """The earlier nodes that the node depends on: its c-component and that one's parents."""
+        district = self.district([node], earlier, seen)
+        return ((district & seen) | self.inputs(district)) - {node}
 
     def districts(self, nodes: Set[int], seen: Set[int]) -> Iterator[Nodes]:
         done: set[int] = set()

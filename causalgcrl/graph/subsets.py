@@ -1,9 +1,16 @@
-"""Shrink a set while it keeps a property."""
+"""List the subsets of a set, or shrink it while it keeps a property."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from itertools import combinations
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+def subsets(items: Set[int]) -> Iterator[frozenset[int]]:
+    """Every subset, the smallest first."""
+    for count in range(len(items) + 1):
+        yield from map(frozenset, combinations(sorted(items), count))
 
 
 def shrinking(items: Sequence[T], holds: Callable[[frozenset[T]], bool]) -> Iterator[frozenset[T]]:

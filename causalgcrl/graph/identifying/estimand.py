@@ -13,12 +13,15 @@ from causalgcrl.graph.identifying.formulas import (
     Formula,
     Probability,
     Sum,
+    as_ones,
     free_in,
+    ones_in,
     power,
     probability,
     product,
     reading_order,
     total,
+    variables_in,
 )
 from causalgcrl.graph.names import spell, variable_and_step
 
@@ -38,7 +41,20 @@ _LATEX = _Style(r"\mid", r"\sum_{{{}}} {}", r"\frac{{{}}}{{{}}}", r"\left[{}\rig
 
 @dataclass(frozen=True, repr=False)
 class Estimand:
-    """A term that names the selection node comes from the selected rows; any other does not."""
+    """A formula over the data, which prints as text and, in a notebook, as mathematics.
+
+    A term that names the selection node comes from the selected rows. A term such as
+    P(Y | R=1) comes from the rows in which the indicator R is 1.
+
+    Parameters
+    ----------
+    formula : frozenset
+        Its factors, each with its power.
+    diagram : Diagram
+        The graph whose nodes the factors name by number.
+    variables : frozenset of int
+        The query's nodes.
+    """
 
     formula: Formula
     diagram: Diagram
@@ -47,7 +63,7 @@ class Estimand:
     @property
     def arbitrary(self) -> Nodes:
         """Variables that the formula needs, though each of their values gives the same answer."""
-        return free_in(self.formula) - self.variables
+        return variables_in(free_in(self.formula)) - self.variables
 
     def __str__(self) -> str:
         spare = spell(self.diagram.named(sorted(self.arbitrary)))
@@ -57,6 +73,7 @@ class Estimand:
         return f"<Estimand {self}>"
 
     def latex(self) -> str:
+        """The formula in LaTeX, without dollar signs."""
         return self._whole(_LATEX)
 
     def _repr_latex_(self) -> str:
@@ -98,7 +115,9 @@ class Estimand:
         return f"P({head} {style.bar} {', '.join(conditions)})" if conditions else f"P({head})"
 
     def _names(self, nodes: Nodes, uses: Counter[int], style: _Style) -> str:
-        return ", ".join(self._name(node, uses[node] - 1, style) for node in sorted(nodes))
+        names = [self._name(node, uses[node] - 1, style) for node in sorted(variables_in(nodes))]
+        names += [f"{self._name(node, 0, style)}=1" for node in sorted(ones_in(nodes))]
+        return ", ".join(names)
 
     def _name(self, node: int, primes: int, style: _Style) -> str:
         if style is _TEXT:
@@ -119,12 +138,19 @@ def tidy(formula: Formula, diagram: Diagram) -> Formula:
         if isinstance(factor, Sum):
             part = total(factor.over, tidy(factor.body, diagram))
         else:
-            head, given, selected = factor
-            held = given | diagram.selection if selected else given
-            needed = diagram.target(head, held, diagram.ancestors(head | held))
-            part = probability(head, given & (needed.given | needed.inputs), selected=selected)
+            part = _without_idle_conditions(factor, diagram)
         parts.append(power(part, exponent))
     return product(parts)
+
+
+def _without_idle_conditions(term: Probability, diagram: Diagram) -> Formula:
+    """An idle indicator stays if one of the term's variables is not seen without it."""
+    head, given = (variables_in(side) | ones_in(side) for side in (term.head, term.given))
+    held = given | diagram.selection if term.selected else given
+    target = diagram.target(head, held, diagram.ancestors(head | held))
+    needed = given & (target.given | target.inputs)
+    ones = needed | diagram.indicators_of(head | needed)
+    return probability(term.head, term.given & (needed | as_ones(ones)), selected=term.selected)
 
 
 def _chained(formula: Formula) -> Formula:

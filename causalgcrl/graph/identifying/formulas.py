@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from causalgcrl.graph.diagram import NONE, Nodes
@@ -13,7 +13,10 @@ _MOST_TIDIED = 40
 
 
 class Probability(NamedTuple):
-    """P(head | given), in the selected rows or else in the external data."""
+    """P(head | given), in the selected rows or else in the external data.
+
+    A negative number `~node` on either side is the event that this indicator is 1.
+    """
 
     head: Nodes
     given: Nodes
@@ -37,6 +40,41 @@ ONE: Formula = frozenset()
 
 def probability(head: Nodes, given: Nodes, *, selected: bool) -> Formula:
     return frozenset({(Probability(head, given, selected), 1)}) if head else ONE
+
+
+def as_ones(indicators: Nodes) -> Nodes:
+    """The events that these indicators are 1."""
+    return frozenset([~node for node in indicators])
+
+
+def ones_in(nodes: Nodes) -> Nodes:
+    """The indicators that one side of a term holds at 1."""
+    return frozenset([~node for node in nodes if node < 0])
+
+
+def variables_in(nodes: Nodes) -> Nodes:
+    """The variables on one side of a term."""
+    return frozenset([node for node in nodes if node >= 0])
+
+
+def at_one(indicators: Nodes, formula: Formula) -> Formula:
+    """The formula where these indicators are 1."""
+    parts = []
+    for factor, exponent in formula:
+        if isinstance(factor, Sum):
+            fixed = indicators & factor.free
+            body = at_one(fixed, factor.body) if fixed else factor.body
+            part: Factor = Sum(factor.over, body, free_in(body) - factor.over)
+        else:
+            head, given = ((side - indicators) | as_ones(side & indicators) for side in factor[:2])
+            part = Probability(head, given, factor.selected)
+        parts.append(frozenset({(part, exponent)}))
+    return product(parts)
+
+
+def terms_of(formula: Formula) -> Iterator[Probability]:
+    for factor, _ in formula:
+        yield from terms_of(factor.body) if isinstance(factor, Sum) else [factor]
 
 
 def free_in(formula: Formula) -> Nodes:

@@ -21,6 +21,7 @@ from causalgcrl.graph.diagram import NONE, Diagram, Nodes, Question, Target
 from causalgcrl.graph.identifying.formulas import Formula, normalized, product, total
 from causalgcrl.graph.identifying.kernels import (
     Derivation,
+    Kernel,
     external_rows,
     reweighted_rows,
     selected_rows,
@@ -41,11 +42,11 @@ class Solver:
     def __init__(self, diagram: Diagram, question: Question) -> None:
         self.diagram, self.question = diagram, question
         self.goal = diagram.target_of(question)
-        self.nodes = diagram.ancestors(question.outcome | question.given | diagram.selection)
+        self.nodes = diagram.prerequisites(question.outcome | question.given | diagram.selection)
         self.selected = selected_rows(diagram, self.nodes)
         self.sources = [self.selected]
         self.population = None
-        if diagram.selection and not diagram.external.isdisjoint(self.nodes):
+        if (diagram.selection or diagram.indicator) and diagram.external & self.nodes:
             self.sources.append(external_rows(diagram, self.nodes))
             self.population = reweighted_rows(*self.sources)
         self.solved: dict[Target, Derivation | None] = {}
@@ -58,7 +59,7 @@ class Solver:
     def adjustment(self, *, reweighted: bool = False) -> tuple[Nodes, Derivation] | None:
         """A minimal set W, and the formula Σ_w P(y | x, z, w) P(w | z)."""
         outcome, do, given = self.question
-        selection, back_doors = self.diagram.selection, self.diagram.dag.cut(out_of=do)
+        selection, back_doors = self.diagram.held(self.question), self.diagram.dag.cut(out_of=do)
         if reweighted:
             selection = NONE
 
@@ -75,6 +76,14 @@ class Solver:
                 return covariates, found
         return None
 
+    def sequential(self, target: Target) -> Derivation | None:
+        """The target by the g-formula for missing values, of which there are none here."""
+        return None
+
+    def all_sources(self) -> Iterator[Kernel]:
+        """Kernels that together hold all the data."""
+        yield from self.sources
+
     def solve(self, target: Target) -> Derivation | None:
         if target not in self.solved:
             self.solved[target] = None  # A split may lead back here.
@@ -89,7 +98,7 @@ class Solver:
             self.selected.derive(target)
             or self.sources[1].derive(target)
             or self.population.derive(target)
-            or self.selected.derive(target, lender=self.population)
+            or self.selected.derive(target, self.population.derive, self.population.seen)
         )
 
     def _splits(self, target: Target) -> Iterator[Split]:
@@ -157,7 +166,7 @@ class Solver:
     ) -> Derivation | None:
         derivations = []
         for piece in split.pieces:
-            if not (derivation := solve(piece)):
+            if not (derivation := solve(piece.where(target.ones))):
                 return None
             derivations.append(derivation)
 

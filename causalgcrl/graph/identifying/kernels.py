@@ -20,6 +20,8 @@ from functools import cache, cached_property, partial
 from causalgcrl.graph.diagram import NONE, Diagram, Nodes, Target
 from causalgcrl.graph.identifying.formulas import (
     Formula,
+    as_ones,
+    at_one,
     normalized,
     probability,
     product,
@@ -29,17 +31,22 @@ from causalgcrl.graph.identifying.formulas import (
 
 # Most derivations are only asked whether they exist, so their formulas are built on demand.
 Derivation = Callable[[], Formula]
+Lender = Callable[[Target], Derivation | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """The known distribution of `seen` given `held` = 1, with all but `nodes` set from outside."""
+    """The known distribution of `seen` given `held` = 1, with all but `nodes` set from outside.
+
+    It is known only where the indicators `ones` are 1, whether they are held or set.
+    """
 
     diagram: Diagram
     nodes: Nodes
     seen: Nodes
     held: Nodes
     margin: Callable[[Nodes], Formula]
+    ones: Nodes = NONE
     sources: tuple[Kernel, ...] = ()
 
     @cached_property
@@ -53,10 +60,11 @@ class Kernel:
 
     def covers(self, target: Target) -> bool:
         """Whether the kernel has the target's mechanisms, and sees all that it names."""
+        conditions = target.given | (target.inputs & self.nodes)
         return (
             target.nodes <= self.nodes
-            and target.outcome | target.given | (target.inputs & self.nodes) <= self.seen
-            and self.held.isdisjoint(target.nodes)
+            and target.outcome | (conditions - (self.ones & self.held)) <= self.seen
+            and self.held & target.nodes <= target.given
         )
 
     def gives(self, target: Target) -> bool:
@@ -81,11 +89,6 @@ class Kernel:
         """The formula for a target that the kernel gives."""
         return partial(self.conditional, target.outcome, target.given | target.inputs)
 
-    def blanket(self, node: int, earlier: Nodes) -> Nodes:
-        """The earlier nodes that the node depends on: its c-component and that one's parents."""
-        district = self.diagram.district([node], earlier, self.observed)
-        return ((district & self.observed) | self.diagram.inputs(district)) - {node}
-
     def towards(self, nodes: Nodes) -> Kernel | None:
         """A smaller kernel that still holds the nodes, by Tian's two steps."""
         ancestors = self.diagram.ancestors(nodes | self.held, self.nodes)
@@ -101,7 +104,7 @@ class Kernel:
             factors, earlier = [self.conditional(block & self.seen, NONE)], set(block)
             for node in sorted(kept - block):
                 if node in self.seen:
-                    blanket = self.blanket(node, frozenset(earlier)) - self.held
+                    blanket = self.diagram.blanket(node, earlier, self.observed) - self.held
                     factors.append(self.conditional(frozenset({node}), blanket))
                 earlier.add(node)
             return product(factors)
@@ -112,7 +115,7 @@ class Kernel:
         """The kernel with a node set from outside, by dividing out its known conditional."""
 
         def joint() -> Formula:
-            weighted = ratio(self.conditional(self.seen, NONE), mechanism())
+            weighted = ratio(self.conditional(self.seen, NONE), at_one(self.ones, mechanism()))
             return normalized(self.seen - {node}, weighted)
 
         return self._smaller(self.nodes - {node}, cache(joint))
@@ -123,15 +126,20 @@ class Kernel:
         def margin(keep: Nodes) -> Formula:
             return total(seen - keep, joint())
 
-        return Kernel(self.diagram, kept, seen, self.held & kept, margin, (self,))
+        return Kernel(self.diagram, kept, seen, self.held & kept, margin, self.ones, (self,))
 
-    def derive(self, target: Target, lender: Kernel | None = None) -> Derivation | None:
-        """Shrink the kernel until the target is one of its conditionals, if that can be done."""
+    def derive(
+        self, target: Target, lender: Lender | None = None, lent: Nodes = NONE
+    ) -> Derivation | None:
+        """Shrink the kernel until the target is one of its conditionals, if that can be done.
+
+        The `lender` is asked for the mechanisms of the nodes in `lent`.
+        """
         kernel: Kernel | None = self if self.covers(target) else None
         if kernel and self._is_whole_district(target):
             return lambda: self.restricted(target.nodes).margin(target.outcome)
         while kernel and not kernel.gives(target):
-            kernel = kernel.towards(target.nodes) or (lender and kernel._borrow(target, lender))
+            kernel = kernel.towards(target.nodes) or (lender and kernel._borrow(target, lender, lent))
         return kernel.reading(target) if kernel else None
 
     def _is_whole_district(self, target: Target) -> bool:
@@ -142,22 +150,26 @@ class Kernel:
             and self.diagram.district(target.nodes, self.nodes, self.observed) == target.nodes
         )
 
-    def _borrow(self, target: Target, lender: Kernel) -> Kernel | None:
+    def _borrow(self, target: Target, lender: Lender, lent: Nodes) -> Kernel | None:
         """Divide out a tilted node whose conditional the lender knows. Do-calculus cannot."""
         diagram = self.diagram
-        for node in sorted((self.tilted & self.seen & lender.seen) - target.nodes, reverse=True):
+        for node in sorted((self.tilted & self.observed & lent) - target.nodes, reverse=True):
             district = diagram.district([node], self.nodes, self.observed)
             others = (district & self.observed) - {node}
             if node not in diagram.ancestors(others, self.nodes):
                 mechanism = diagram.target(frozenset({node}), others, district)
-                if known := lender.derive(mechanism):
+                if known := lender(mechanism.where(self.ones)):
                     return self.without(node, known)
         return None
 
 
-def selected_rows(diagram: Diagram, nodes: Nodes) -> Kernel:
-    margin = partial(probability, given=NONE, selected=True)
-    return Kernel(diagram, nodes, nodes - diagram.unseen, diagram.selection, margin)
+def selected_rows(diagram: Diagram, nodes: Nodes, ones: Nodes = NONE) -> Kernel:
+    """The selected rows in which the indicators `ones` are 1."""
+    hidden = [node for node, indicator in diagram.indicator.items() if indicator not in ones]
+    diagram.budget.spend(len(hidden))
+    seen = nodes.difference(diagram.unseen, ones, hidden)
+    margin = partial(probability, given=as_ones(ones), selected=True)
+    return Kernel(diagram, nodes, seen, diagram.selection | ones, margin, ones)
 
 
 def external_rows(diagram: Diagram, nodes: Nodes) -> Kernel:
@@ -167,9 +179,9 @@ def external_rows(diagram: Diagram, nodes: Nodes) -> Kernel:
 
 def reweighted_rows(selected: Kernel, external: Kernel) -> Kernel:
     """The population's joint of the external nodes and of all that they screen from selection."""
-    diagram, known = selected.diagram, external.seen
+    diagram, known = selected.diagram, external.seen & selected.seen
     diagram.budget.spend(len(selected.nodes))
-    screened = selected.seen - diagram.dag.connected(diagram.selection, known)
+    screened = selected.seen - diagram.dag.connected(selected.held, known)
 
     def margin(keep: Nodes) -> Formula:
         rest = diagram.target(keep - known, known, selected.nodes)
@@ -177,4 +189,5 @@ def reweighted_rows(selected: Kernel, external: Kernel) -> Kernel:
         weights = external.margin(strata | (keep & known))
         return total(strata - keep, product([selected.conditional(rest.outcome, strata), weights]))
 
-    return Kernel(diagram, selected.nodes, known | screened, NONE, margin, (external, selected))
+    sources = external, selected
+    return Kernel(diagram, selected.nodes, known | screened, NONE, margin, sources=sources)

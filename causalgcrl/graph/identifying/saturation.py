@@ -5,19 +5,23 @@ what is known is a linear space of such sums, and products and ratios are linear
 enlarges the space: when the terms of a known sum that depend on a variable are those of some
 kernel, normalising over the variable gives its conditional in that kernel. This finds formulas
 that do-calculus lacks, such as those that need a likelihood only up to a factor.
+
+With missing values, a c-factor may be known only where some indicators are 1.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from causalgcrl.graph.diagram import Diagram, Nodes, OutOfBudgetError, Question
+from causalgcrl.graph.diagram import NONE, Diagram, Nodes, OutOfBudgetError, Question
 from causalgcrl.graph.identifying.formulas import (
     Formula,
+    at_one,
     mentioning,
     normalized,
     power,
@@ -27,23 +31,38 @@ from causalgcrl.graph.identifying.formulas import (
 )
 from causalgcrl.graph.identifying.identification import Solver
 from causalgcrl.graph.identifying.kernels import Derivation
+from causalgcrl.graph.identifying.missingness import solver_for
 
-MAX_VARIABLES, MAX_VISITS = 14, 800_000
+MAX_VARIABLES, MAX_INDICATORS, MAX_VISITS = 14, 5, 800_000
 
 # Coefficients of c-factors under their numbers, and of known facts under negative numbers.
 Vector = dict[int, int]
 
 
 class CFactor(NamedTuple):
-    """The product of the mechanisms of `nodes`, summed over those that are `hidden`."""
+    """The product of the mechanisms of `nodes`, summed over those that are `hidden`.
+
+    The indicators `ones` are fixed at 1.
+    """
 
     nodes: Nodes
     hidden: Nodes
     inputs: Nodes
+    ones: Nodes
 
     @property
     def scope(self) -> Nodes:
-        return (self.nodes - self.hidden) | self.inputs
+        return ((self.nodes - self.hidden) | self.inputs) - self.ones
+
+    def fits(self, other: CFactor) -> bool:
+        """Whether the product of the two is the margin of a kernel."""
+        return (
+            self.nodes.isdisjoint(other.nodes)
+            and self.hidden.isdisjoint(other.inputs)
+            and self.inputs.isdisjoint(other.hidden)
+            and (not self.ones or self.ones.isdisjoint(other.scope))
+            and (not other.ones or other.ones.isdisjoint(self.scope))
+        )
 
 
 @dataclass
@@ -85,74 +104,87 @@ class Saturation:
         self.numbers: dict[CFactor, int] = {}
         self.factors: list[CFactor] = []
         self.facts: list[Derivation] = []
-        self.sites = [frozenset({node}) for node in sorted(solver.selected.seen, reverse=True)]
+        measured = solver.nodes - diagram.unseen
+        self.sites = [frozenset({node}) for node in sorted(measured, reverse=True)]
         self.spans = {site: Span() for site in (*self.sites, self.goal.outcome)}
         self.used: set[tuple[Nodes, frozenset[int]]] = set()
-        for source in solver.sources:
-            known = self._margin(source.nodes, source.nodes - source.observed)
+        for source in solver.all_sources():
+            known = self._margin(source.nodes, source.nodes - source.observed, source.ones)
             self._learn(dict.fromkeys(known, 1), partial(source.margin, source.seen))
 
     def search(self) -> Derivation | None:
-        outcome, given, nodes, _ = self.goal
-        wanted = self._margin(nodes, nodes - outcome - given)
+        outcome, given, nodes, *_ = self.goal
+        wanted = self._margin(nodes, nodes - outcome - given, NONE)
         learnt = 0
         while learnt < len(self.facts):
             learnt = len(self.facts)
             for site in self.sites:
-                for terms, nodes, hidden in list(self._kernels(site)):
-                    self._condition(site, terms, nodes, hidden)
+                for terms, kernel in list(self._kernels(site)):
+                    self._condition(site, terms, kernel)
                 if joint := self._express(outcome, wanted):
                     return lambda: normalized(outcome, joint())
         return None
 
-    def _margin(self, nodes: Nodes, hidden: Nodes) -> list[int]:
+    def _margin(self, nodes: Nodes, hidden: Nodes, ones: Nodes) -> list[int]:
         """The c-factors of a kernel's margin."""
-        found = []
-        for part in self.diagram.districts(
-            self.diagram.ancestors(nodes - hidden, nodes), nodes - hidden
-        ):
-            factor = CFactor(part, part & hidden, self.diagram.inputs(part))
-            if factor not in self.numbers:
-                self.numbers[factor] = len(self.factors)
-                self.factors.append(factor)
-                for site, span in self.spans.items():
-                    if not site.isdisjoint(factor.scope):
-                        span.factors.add(self.numbers[factor])
-            found.append(self.numbers[factor])
+        diagram, visible, found = self.diagram, nodes - hidden, []
+        for part in diagram.districts(diagram.ancestors(visible, nodes), visible):
+            inputs = diagram.inputs(part)
+            found.append(self._number(CFactor(part, part & hidden, inputs, ones & (part | inputs))))
         return found
 
-    def _learn(self, vector: Vector, formula: Derivation) -> None:
-        vector = vector | {~len(self.facts): 1}
-        if any([span.add(vector) for span in self.spans.values()]):  # noqa: C419
-            self.facts.append(cache(formula))
-            self.diagram.budget.spend(len(self.facts))
+    def _number(self, factor: CFactor) -> int:
+        if factor not in self.numbers:
+            self.numbers[factor] = len(self.factors)
+            self.factors.append(factor)
+            for site, span in self.spans.items():
+                if not site.isdisjoint(factor.scope):
+                    span.factors.add(self.numbers[factor])
+        return self.numbers[factor]
 
-    def _kernels(self, site: Nodes) -> Iterator[tuple[frozenset[int], Nodes, Nodes]]:
+    def _learn(self, vector: Vector, formula: Derivation) -> None:
+        """Add a known sum, and what it becomes where an indicator is 1."""
+        tagged = vector | {~len(self.facts): 1}
+        if any([span.add(tagged) for span in self.spans.values()]):  # noqa: C419
+            self.facts.append(known := cache(formula))
+            self.diagram.budget.spend(len(self.facts))
+            for node in sorted(self.diagram.indicators):
+                self._learn_at_one(frozenset({node}), vector, known)
+
+    def _learn_at_one(self, one: Nodes, vector: Vector, formula: Derivation) -> None:
+        fixed: Counter[int] = Counter()
+        for key, times in vector.items():
+            factor = self.factors[key]
+            fixed[self._number(factor._replace(ones=factor.ones | (one & factor.scope)))] += times
+        if fixed != vector:
+            nonzero = {key: times for key, times in fixed.items() if times}
+            self._learn(nonzero, lambda: at_one(one, formula()))
+
+    def _kernels(self, site: Nodes) -> Iterator[tuple[frozenset[int], CFactor]]:
         """Each way to join the site's own c-factor with c-factors of its children."""
         [node] = site
         known = sorted({key for row in self.spans[site].rows.values() for key in row if key >= 0})
-        partial_kernels = [
-            (frozenset({key}), *self.factors[key])
+        kernels = [
+            (frozenset({key}), self.factors[key])
             for key in known
             if node in self.factors[key].nodes
         ]
         for key in known:
-            nodes, hidden, inputs = self.factors[key]
-            if node in inputs:
-                self.diagram.budget.spend(len(partial_kernels) // 4)
-                partial_kernels += [
-                    (terms | {key}, joined | nodes, summed | hidden, needs | inputs)
-                    for terms, joined, summed, needs in partial_kernels
-                    if joined.isdisjoint(nodes)
-                    and summed.isdisjoint(inputs)
-                    and needs.isdisjoint(hidden)
+            factor = self.factors[key]
+            if node in factor.inputs:
+                self.diagram.budget.spend(len(kernels) // 4)
+                kernels += [
+                    (terms | {key}, CFactor(*map(frozenset.union, kernel, factor)))
+                    for terms, kernel in kernels
+                    if kernel.fits(factor)
                 ]
-        return (kernel[:3] for kernel in partial_kernels if (site, kernel[0]) not in self.used)
+        return (kernel for kernel in kernels if (site, kernel[0]) not in self.used)
 
-    def _condition(self, site: Nodes, terms: frozenset[int], nodes: Nodes, hidden: Nodes) -> None:
+    def _condition(self, site: Nodes, terms: frozenset[int], kernel: CFactor) -> None:
         if joint := self._express(site, list(terms)):
             self.used.add((site, terms))
-            vector = dict.fromkeys(terms, 1) | dict.fromkeys(self._margin(nodes, hidden | site), -1)
+            margin = self._margin(kernel.nodes, kernel.hidden | site, kernel.ones)
+            vector = dict.fromkeys(terms, 1) | dict.fromkeys(margin, -1)
 
             def conditional() -> Formula:
                 part = mentioning(site, joint())
@@ -171,7 +203,9 @@ class Saturation:
 
 def last_resort(solver: Solver) -> Derivation | None:
     """Saturate, if the graph is small enough and within a share of the budget."""
-    if len(solver.selected.seen) > MAX_VARIABLES:
+    measured = solver.nodes - solver.diagram.unseen
+    indicators = solver.diagram.indicators_of(measured)
+    if len(measured) > MAX_VARIABLES or len(indicators) > MAX_INDICATORS:
         return None
     with solver.diagram.budget.share(MAX_VISITS) as budget, suppress(OutOfBudgetError):
         return Saturation(replace(solver.diagram, budget=budget), solver).search()
@@ -179,5 +213,6 @@ def last_resort(solver: Solver) -> Derivation | None:
 
 
 def derivable(diagram: Diagram, question: Question, *, deep: bool = True) -> bool:
-    solver = Solver(diagram, question)
-    return bool(solver.solve(solver.goal) or (deep and solver.population and last_resort(solver)))
+    solver = solver_for(diagram, question)
+    several_sources = solver.population or diagram.indicator
+    return bool(solver.solve(solver.goal) or (deep and several_sources and last_resort(solver)))

@@ -64,7 +64,7 @@ class Search:
         self.diagram, self.question = diagram, question
         self.rng = np.random.default_rng(0)
         named = question.outcome | question.given
-        self.edges = diagram.edges_into(diagram.ancestors(named | diagram.selection))
+        self.edges = diagram.edges_into(diagram.prerequisites(named | diagram.selection))
         self.distance = diagram.dag.distances(question.outcome)
 
     def quick(self) -> Twins | None:
@@ -91,7 +91,7 @@ class Search:
     def _attempts(self, core: frozenset[Edge], count: int) -> Twins | None:
         """Binary nodes first. A node with more states than the external ones has more freedom."""
         diagram = self.diagram.with_edges(sorted(core))
-        binary = diagram.selection | diagram.external
+        binary = diagram.selection | diagram.external | diagram.indicators
         for attempt in range(count):
             choices = [[2], [3], [2], [2, 3], [2, 3, 4], [2, 3]][attempt % 6]
             states = {
@@ -122,12 +122,22 @@ def verified(diagram: Diagram, question: Question, twins: Twins) -> bool:
     chosen = [Table((node,), np.array([0.0, 1.0])) for node in nodes & diagram.selection]
     if any(table.values.min() <= 0 for model in twins for table in model.values()):
         return False
-    for columns, evidence in ((nodes - diagram.unseen, chosen), (nodes & diagram.external, [])):
-        one, two = (_data(model, columns, evidence) for model in twins)
-        if not np.allclose(one, two, rtol=SAME, atol=0):
-            return False
+    hidden = frozenset(node for node in nodes if diagram.indicator.get(node) in nodes)
+    # The column of a hidden variable is a node of its own, which is 0 where the indicator is.
+    masks = {~node: _mask(node, diagram.indicator[node], twins[0]) for node in hidden}
+    columns = (nodes - diagram.unseen - hidden).union(masks)
+    rows = [_data(model | masks, columns, chosen) for model in twins]
+    external = [_data(model, nodes & diagram.external, []) for model in twins]
+    if not all(np.allclose(one, two, rtol=SAME, atol=0) for one, two in (rows, external)):
+        return False
     first, second = (answers(model, question).values for model in twins)
     return bool(np.abs(first - second).max() > DIFFERENT)
+
+
+def _mask(node: int, indicator: int, model: Model) -> Table:
+    count = len(model[node].values)
+    column, value, shown = np.indices((count, count, 2))
+    return Table((~node, node, indicator), (column == value * shown).astype(float))
 
 
 def _data(model: Model, columns: Nodes, evidence: list[Table]) -> Floats:

@@ -47,19 +47,24 @@ class Family:
         self.same = self.group[:, None] == self.group
         nodes = frozenset(states)
         kept = np.all([self.value[node] == 1 for node in diagram.selection & nodes], axis=0)
-        self.data = [self._view(nodes - diagram.unseen, kept)]
+        hiding = {node: r for node, r in diagram.indicator.items() if {node, r} <= nodes}
+        self.data = [self._view(nodes - diagram.unseen, kept, hiding)]
         if external := nodes & diagram.external:
-            self.data.append(self._view(external, np.True_))
+            self.data.append(self._view(external, np.True_, {}))
 
-    def _cell(self, axes: tuple[int, ...]) -> Ints:
+    def _cell(self, axes: tuple[int, ...], hiding: Mapping[int, int] | None = None) -> Ints:
+        """Each joint state's cell in a table. A variable that is hidden there counts as 0."""
         cell = np.zeros(prod(self.states.values()), dtype=np.int64)
         for axis in axes:
-            cell = cell * self.states[axis] + self.value[axis]
+            shown = self.value[hiding[axis]] if hiding and axis in hiding else 1
+            cell = cell * self.states[axis] + self.value[axis] * shown
         return cell
 
-    def _view(self, nodes: Nodes, kept: np.typing.ArrayLike) -> tuple[Ints, Ints]:
+    def _view(self, nodes: Nodes, kept: np.typing.ArrayLike, hiding: Mapping[int, int]) -> tuple[Ints, Ints]:
         """The parameters and the cell of a marginal table, for each joint state that counts."""
-        cell = self._cell(tuple(sorted(nodes)))
+        cell = self._cell(tuple(sorted(nodes)), hiding)
+        if hiding:
+            cell = np.unique(cell, return_inverse=True)[1]
         rows = np.broadcast_to(kept, cell.shape)
         return self.used[rows], cell[rows]
 
@@ -67,7 +72,7 @@ class Family:
         """Choose the entry of the query's table on which the models are to differ."""
         outcome, do, given = (part & frozenset(self.states) for part in self.question)
         fixed = [self.value[node] == rng.integers(2) for node in do | given]
-        used, cell = self._view(outcome, np.all(fixed, axis=0))
+        used, cell = self._view(outcome, np.all(fixed, axis=0), {})
         free = [i for i, node in enumerate(self.states) if node not in do]
         self.query = used[:, free], np.minimum(cell, 1)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from causalgcrl.graph.diagram import NONE, Diagram, Nodes, OutOfBudgetError, Question
 from causalgcrl.graph.identifying.identification import Solver
 from causalgcrl.graph.identifying.kernels import Derivation
+from causalgcrl.graph.identifying.missingness import solver_for
 from causalgcrl.graph.identifying.saturation import last_resort
 
 if TYPE_CHECKING:
@@ -31,11 +32,11 @@ class Ground(Enum):
     CONDITIONAL = auto()
     ADJUSTMENT = auto()
     REWEIGHTING = auto()
+    SEQUENCE = auto()
     COMPONENTS = auto()
     ALGEBRA = auto()
     OPEN_PATH = auto()
     HEDGE = auto()
-    TILTED_COMPONENT = auto()
     TWINS = auto()
     UNDECIDED = auto()
 
@@ -64,7 +65,7 @@ def decide(diagram: Diagram, question: Question) -> Finding:
     """Try the cheap arguments first. A search that outruns the budget leaves it undecided."""
     with suppress(OutOfBudgetError):
         diagram.budget.spend(0)
-        solver = Solver(diagram, question)
+        solver = solver_for(diagram, question)
         if derivation := solver.plain(solver.goal):
             return Finding(Ground.CONDITIONAL, derivation)
         if path := distorting_path(diagram, question):
@@ -73,6 +74,8 @@ def decide(diagram: Diagram, question: Question) -> Finding:
             return Finding(Ground.ADJUSTMENT, adjustment[1], adjustment[0])
         if solver.population and (adjustment := solver.adjustment(reweighted=True)):
             return Finding(Ground.REWEIGHTING, adjustment[1], adjustment[0])
+        if derivation := solver.sequential(solver.goal):
+            return Finding(Ground.SEQUENCE, derivation)
         if diagram.selection and len(solver.nodes) > _SMALL and (found := _nearby(solver)):
             return found
         if derivation := solver.solve(solver.goal):
@@ -93,12 +96,9 @@ def distorting_path(diagram: Diagram, question: Question) -> list[int] | None:
 
 def _refuted_by_theorem(diagram: Diagram, question: Question) -> Finding | None:
     """A failure is a proof where the algorithm is complete: see the references of `Solver`."""
-    complete_data = Solver(replace(diagram, selection=NONE), question)
-    if not diagram.selection or not complete_data.solve(complete_data.goal):
+    complete_data = Solver(replace(diagram, selection=NONE, indicator={}), question)
+    if not complete_data.solve(complete_data.goal):
         return Finding(Ground.HEDGE)
-    [selection, *others] = diagram.selection
-    if not (diagram.external or question.given or others or diagram.children[selection]):
-        return Finding(Ground.TILTED_COMPONENT)
     return None
 
 

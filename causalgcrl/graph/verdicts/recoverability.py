@@ -17,6 +17,7 @@ from causalgcrl.graph.identifying.estimand import Estimand, tidy
 from causalgcrl.graph.identifying.formulas import size
 from causalgcrl.graph.names import fault
 from causalgcrl.graph.queries import Query, parse_query
+from causalgcrl.graph.reading.converting import as_graph
 from causalgcrl.graph.separation import colliders, path_text
 from causalgcrl.graph.verdicts import explaining
 from causalgcrl.graph.verdicts.cures import Cure, cheapest_cure, screening_set
@@ -35,6 +36,7 @@ def check_recoverability(graph: nx.DiGraph, query: str | Query) -> Result:
     are 1, and the population's joint of the external nodes. Nodes are marked by the attributes
     `latent`, `selection` and `external`.
     """
+    graph = as_graph(graph)
     diagram = Diagram.of(graph)
     return decided(graph, diagram.limited(allowance(diagram)), parse_query(graph, query), query)
 

@@ -136,6 +136,9 @@ class Table:
     def verdicts(self) -> list[Verdict]:
         """Theorem 1 decides every row. With external data, some need a search of their own."""
         diagram = self.diagram
+        if diagram.indicator:
+            questions = (Question(frozenset(y), NONE, frozenset(z)) for _, y, z in self.rows)
+            return [decide(diagram.limited(allowance(diagram)), q).verdict for q in questions]
         if not diagram.selection:
             return [Verdict.RECOVERABLE] * len(self.rows)
         intact = self._separated(diagram.dag)
