@@ -21,15 +21,19 @@ def main():
     parser.add_argument("--cases", type=int, default=5_000)
     parser.add_argument("--nodes", type=int, nargs=2, default=(3, 7), help="measured nodes")
     parser.add_argument("--seed", type=int, default=1_000_000, help="of the first case")
+    parser.add_argument("--missing", action="store_true", help="hide up to four variables")
     args = parser.parse_args()
     tally, seconds = Counter(), []
+    draw = BRUTE["random_missing_case" if args.missing else "random_case"]
     for seed in range(args.seed, args.seed + args.cases):
-        graph, query = BRUTE["random_case"](seed, args.nodes, unusual=seed % 4 == 0)
+        graph, query = draw(seed, args.nodes, unusual=seed % 4 == 0)
         start = time.process_time()
         result = cg.check_recoverability(graph, query)
         seconds.append(time.process_time() - start)
         try:
-            if result.verdict != "unknown":
+            if result.verdict == "unknown":
+                print(f"seed {seed}: unknown")
+            else:
                 BRUTE["certify"](result, seed)
             tally[str(result.verdict)] += 1
         except (AssertionError, cg.InputError) as error:

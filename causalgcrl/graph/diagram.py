@@ -115,7 +115,9 @@ class Diagram:
             if marks.get("missing") is not None
         }
         flags = latent - selection, selection, external
-        return cls(names, number, parents, children, *flags, indicator, frozenset(indicator.values()))
+        return cls(
+            names, number, parents, children, *flags, indicator, frozenset(indicator.values())
+        )
 
     @property
     def dag(self) -> Dag[int]:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import pandas as pd
 from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.identifying.estimand import Estimand
-from causalgcrl.graph.identifying.formulas import Formula, Probability, Sum
+from causalgcrl.graph.identifying.formulas import Formula, Probability, Sum, ones_in, variables_in
 from causalgcrl.graph.refuting.contraction import Table, check_size, contract, multiply
 
 MAX_LEVELS, MAX_RESAMPLES = 1_000, 100_000
@@ -58,15 +59,26 @@ class Evaluation:
         return Table(axes, np.where(np.isinf(values), np.nan, values))
 
     def probability(self, term: Probability) -> Table:
-        sample, given = self.samples[term.selected], tuple(sorted(term.given))
-        axes = (*sorted(term.head), *given)
+        given = tuple(sorted(variables_in(term.given)))
+        axes = (*sorted(variables_in(term.head)), *given)
         check_size(shape := [self.lengths[axis] for axis in axes])
-        cells = np.ravel_multi_index([sample.codes[axis] for axis in axes], shape)
-        mass = np.bincount(cells, sample.weights * sample.counts, prod(shape)).reshape(shape)
-        strata = mass.sum(axis=tuple(range(len(term.head))))
+        mass = self._mass(term.selected, axes, ones_in(term.free))
+        strata = self._mass(term.selected, given, ones_in(term.given))
         if not strata.all():
             self.empty[term] = Table(given, strata)
         return Table(axes, np.divide(mass, strata, out=np.full(shape, np.nan), where=strata > 0))
+
+    def _mass(self, selected: bool, axes: tuple[int, ...], ones: frozenset[int]) -> Floats:
+        """The weight in each cell, of the rows whose indicators `ones` are at their last level."""
+        sample, shape = self.samples[selected], [self.lengths[axis] for axis in axes]
+        kept = np.ones(len(sample.counts), dtype=bool)
+        for node in ones:
+            kept &= sample.codes[node] == self.lengths[node] - 1
+        cells = np.zeros(kept.sum(), dtype=np.int64)
+        for axis in axes:
+            cells = cells * self.lengths[axis] + sample.codes[axis][kept]
+        weights = (sample.weights * sample.counts)[kept]
+        return np.bincount(cells, weights, prod(shape)).reshape(shape)
 
     def answer(self, estimand: Estimand, axes: list[int]) -> Floats:
         """The flat table over `axes`. Arbitrary variables are averaged out where it is defined."""
@@ -146,9 +158,9 @@ def _needs(estimand: Estimand, axes: list[int]) -> dict[bool, set[int]]:
     """The columns to read from each source. A variable that no term uses still needs its levels."""
     needs: dict[bool, set[int]] = {}
     for term in _terms(estimand.formula):
-        needs.setdefault(term.selected, set()).update(term.free)
+        needs.setdefault(term.selected, set()).update(variables_in(term.free), ones_in(term.free))
     if rest := set(axes).difference(*needs.values()) | estimand.arbitrary:
-        needs.setdefault(True, set()).update(rest)
+        needs.setdefault(True, set()).update(rest, estimand.diagram.indicators_of(rest))
     return needs
 
 
@@ -172,7 +184,7 @@ def _columns(
     printed = [str(label).strip() for label in frame.columns]
     kept = np.ones(len(frame), dtype=bool)
 
-    def column(name: object, numeric: bool = False) -> pd.Series:
+    def column(name: object, numeric: bool = False, seen: Any = True) -> pd.Series:
         if (found := printed.count(str(name))) != 1:
             cure = "Keep one." if found else suggest(str(name), printed)
             raise InputError(
@@ -180,7 +192,7 @@ def _columns(
             )
         values = frame.iloc[:, printed.index(str(name))].reset_index(drop=True)
         values = pd.to_numeric(values, errors="coerce").astype(float) if numeric else values
-        bad = kept & (~np.isfinite(values) | (values < 0) if numeric else values.isna())
+        bad = kept & seen & (~np.isfinite(values) | (values < 0) if numeric else values.isna())
         if bad.any():
             wanted = "a number of 0 or more" if numeric else "a value"
             raise InputError(
@@ -192,7 +204,24 @@ def _columns(
     for name in diagram.named(diagram.selection) if selected else ():
         if str(name) in printed:
             kept &= column(name, numeric=True).to_numpy() == 1
-    table = pd.DataFrame({node: column(diagram.names[node]) for node in sorted(nodes)})
+
+    def indicator(node: int) -> pd.Series:
+        values = column(name := diagram.names[node], numeric=True)
+        if not values[kept].isin([0, 1]).all() or not values[kept].any():
+            raise InputError(f"{source}: the indicator {name} must be 0 or 1, and 1 in some row.")
+        return values.where(kept, 0).astype(int)
+
+    def variable(node: int) -> pd.Series:
+        """No term counts a value that is not seen, so one that is seen can stand in for it."""
+        if selected and node in diagram.indicators:
+            return indicator(node)
+        if not selected or node not in diagram.indicator:
+            return column(diagram.names[node])
+        seen = kept & (indicator(diagram.indicator[node]) == 1).to_numpy()
+        values = column(diagram.names[node], seen=seen)
+        return values.where(seen, values[seen].iloc[0])
+
+    table = pd.DataFrame({node: variable(node) for node in sorted(nodes)})
     table["weight"] = column(weights, numeric=True) if weights else 1.0
     table["count"] = column(counts, numeric=True) if counts else 1.0
     if (table["count"][kept] % 1).any():

@@ -41,9 +41,52 @@ def random_case(seed, sizes=(3, 7), *, unusual=False):
     return graph, Query(tuple(names[:y]), tuple(names[y:x]), tuple(names[x:z]))
 
 
+def random_missing_case(seed, sizes=(3, 6), *, unusual=False):
+    """A `random_case` in which indicators hide some variables. An `unusual` one may share an
+    indicator, give it effects, or name it in the query."""
+    graph, query = random_case(seed, sizes, unusual=unusual)
+    rng = random.Random(f"missing {seed}")
+    if "G" in graph and rng.random() < 0.6:
+        graph.remove_node("G")
+    if rng.random() < 0.6:
+        nx.set_node_attributes(graph, False, "external")
+    marks = graph.nodes
+    measured = [n for n in graph if not (marks[n].get("latent") or marks[n].get("selection"))]
+    hidden = rng.sample(measured, rng.randint(1, min(4, len(measured))))
+    causes = list(measured)
+    for node in hidden:
+        if unusual and causes[-1].startswith("R") and rng.random() < 0.3:
+            marks[node]["missing"] = causes[-1]
+            continue
+        marks[node]["missing"] = indicator = f"R{node}"
+        graph.add_node(indicator)
+        others = [cause for cause in causes if cause != node or rng.random() < 0.3]
+        for cause in rng.sample(others, min(len(others), rng.choice([0, 1, 1, 2, 2]))):
+            if rng.random() < 0.2:
+                graph.add_node(common := f"U{cause}{indicator}", latent=True)
+                graph.add_edges_from([(common, cause), (common, indicator)])
+            else:
+                graph.add_edge(cause, indicator)
+        effect = rng.choice(list(graph))
+        if unusual and rng.random() < 0.4 and not nx.has_path(graph, effect, indicator):
+            graph.add_edge(indicator, effect)
+        causes.append(indicator)
+    if unusual and rng.random() < 0.25:
+        parts = [query.outcome, query.do, query.given]
+        parts[rng.randrange(3)] += (causes[-1],)
+        query = Query(*parts)
+    return graph, query
+
+
+def binary_nodes(graph):
+    selection = {node for node, on in graph.nodes(data="selection") if on}
+    return selection | {indicator for _, indicator in graph.nodes(data="missing")}
+
+
 def random_model(graph, rng, states=2):
     """Each node's parents, and its table with the node first."""
-    count = {node: 2 if graph.nodes[node].get("selection") else states for node in graph}
+    binary = binary_nodes(graph)
+    count = {node: 2 if node in binary else states for node in graph}
     model = {}
     for node in graph:
         parents = list(graph.predecessors(node))
@@ -85,6 +128,22 @@ def rows(columns, table):
     return frame.assign(weight=table.ravel())
 
 
+def hide(graph, frame):
+    """The rows as they are seen: blank where an indicator is 0, with equal rows merged."""
+    for node, indicator in graph.nodes(data="missing"):
+        if indicator is not None:
+            frame[node] = frame[node].where(frame[indicator] == 1)
+    columns = list(frame.columns[:-1])
+    return frame.groupby(columns, dropna=False, as_index=False)["weight"].sum()
+
+
+def shown(graph, model):
+    """The selected and the external rows, with the probability of each as its weight."""
+    selected, external = (rows(*source) for source in data(graph, model))
+    hides = any(indicator for _, indicator in graph.nodes(data="missing"))
+    return hide(graph, selected) if hides else selected, external
+
+
 def model_of(network):
     return {cpd.variable: (cpd.variables[1:], np.asarray(cpd.values)) for cpd in network.get_cpds()}
 
@@ -94,7 +153,7 @@ def certify(result, seed=0, states=2):
     graph, query = result.graph, result.query
     if result.verdict == "recoverable":
         model = random_model(graph, np.random.default_rng(seed), states)
-        selected, external = (rows(*source) for source in data(graph, model))
+        selected, external = shown(graph, model)
         found = result.estimate(selected, weights="weight", external=external)["probability"]
         np.testing.assert_allclose(found, answer(model, query).ravel(), atol=1e-10)
         return
@@ -104,15 +163,17 @@ def certify(result, seed=0, states=2):
         for node, (parents, table) in model.items():
             assert set(parents) <= set(graph.predecessors(node))
             assert table.min() > 0
+            assert len(table) == 2 or node not in binary_nodes(graph)
             np.testing.assert_allclose(table.sum(axis=0), 1)
-    for (_, first), (_, second) in zip(data(graph, one), data(graph, two), strict=True):
-        np.testing.assert_allclose(first, second, rtol=1e-9)
+    for first, second in zip(shown(graph, one), shown(graph, two), strict=True):
+        np.testing.assert_allclose(first["weight"], second["weight"], rtol=1e-9)
     assert np.abs(answer(one, query) - answer(two, query)).max() > 1e-4
 
 
 @pytest.fixture(scope="session")
 def brute():
-    helpers = (random_case, random_model, data, answer, rows, model_of, certify)
+    helpers = (random_case, random_missing_case, random_model, data, answer, rows, model_of)
+    helpers += (shown, certify)
     return SimpleNamespace(**{helper.__name__: helper for helper in helpers})
 
 

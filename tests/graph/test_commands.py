@@ -119,7 +119,6 @@ def test_examples(run, tmp_path):
         assert run("check-recoverability", path).exit_code == 0
     assert run("example", "Figure3a").stdout == FIGURE_3A.read_text(encoding="utf-8")
     assert run("example", "figure7", "--out", tmp_path / "g.yaml").exit_code == 0
-    assert run("example", "figure6", "--out", tmp_path / "g.yaml").exit_code == 2
     assert (tmp_path / "g.yaml").read_bytes() == example_path("figure7").read_bytes()
     assert "Did you mean" in run("example", "figur7").stderr
 

@@ -63,7 +63,9 @@ def completed_rows(diagram: Diagram, nodes: Nodes) -> Kernel | None:
             earlier.add(node)
         return total((needed & seen) - keep, product(factors))
 
-    return CompletedRows(diagram, frozenset(order) - indicators, seen, selection, margin, indicators)
+    return CompletedRows(
+        diagram, frozenset(order) - indicators, seen, selection, margin, indicators
+    )
 
 
 def _term(diagram: Diagram, head: Nodes, given: Nodes) -> Formula:

@@ -139,7 +139,9 @@ class Kernel:
         if kernel and self._is_whole_district(target):
             return lambda: self.restricted(target.nodes).margin(target.outcome)
         while kernel and not kernel.gives(target):
-            kernel = kernel.towards(target.nodes) or (lender and kernel._borrow(target, lender, lent))
+            kernel = kernel.towards(target.nodes) or (
+                lender and kernel._borrow(target, lender, lent)
+            )
         return kernel.reading(target) if kernel else None
 
     def _is_whole_district(self, target: Target) -> bool:

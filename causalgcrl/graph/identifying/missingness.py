@@ -105,7 +105,7 @@ class MissingSolver(Solver):
                 yield kernel.derive(target, self.solve, lent)
 
     def _patterns(self, target: Target) -> list[Nodes]:
-        """The indicators that the target needs, with those of the variables that may confound it."""
+        """The indicators that the target needs, with those of its possible confounders."""
         diagram, required = self.diagram, self._required(target)
         nearby = diagram.prerequisites(target.named | required | diagram.selection)
         spare = diagram.indicators_of(nearby) - required - target.named - target.nodes

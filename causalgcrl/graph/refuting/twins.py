@@ -60,7 +60,9 @@ class Family:
             cell = cell * self.states[axis] + self.value[axis] * shown
         return cell
 
-    def _view(self, nodes: Nodes, kept: np.typing.ArrayLike, hiding: Mapping[int, int]) -> tuple[Ints, Ints]:
+    def _view(
+        self, nodes: Nodes, kept: np.typing.ArrayLike, hiding: Mapping[int, int]
+    ) -> tuple[Ints, Ints]:
         """The parameters and the cell of a marginal table, for each joint state that counts."""
         cell = self._cell(tuple(sorted(nodes)), hiding)
         if hiding:

@@ -102,6 +102,11 @@ class Result:
         return None
 
     @property
+    def covariates(self) -> list[str]:
+        """The variables that the formula adjusts for, if it is an adjustment."""
+        return self._diagram.named(sorted(self._finding.covariates))
+
+    @property
     def witness(self) -> list[str] | None:
         """Unless recoverable, the open path to blame: to selection, or through a back door."""
         return None if self.verdict is Verdict.RECOVERABLE else self.biasing_path
