@@ -1,14 +1,16 @@
 """Decoding users' text, and writing files so that a failure leaves the old one whole."""
 
+import codecs
 import hashlib
 import io
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -16,36 +18,144 @@ from typing import IO
 from causalgcrl.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_UTF8 = rb"[\xc2-\xc5][\x80-\xbf]|\xe2\x80[\x80-\xbf]|([\xc6-\xef][\x80-\xbf]{1,2}){2}"
+"""Bytes that are common in UTF-8, and all but unknown in Windows-1252."""
+_BINARY = {
+    rb"%PDF-": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*": "an image",
+    rb"(?s)RIFF.{4}(WAVE|AVI |WEBP)|\0...ftyp|\x1aE\xdf\xa3": "a video, sound or image file",
+    rb"SQLite format 3": "an SQLite database",
+    rb"(?s).{8}DUCK.\0": "a DuckDB database",
+    rb"(?s)\0\x01\0\0Standard (Jet|ACE)": "an Access database",
+    rb"MATLAB \d": "a MATLAB file",
+    rb"\x93NUMPY": "a single NumPy array",
+    rb"(?s).{4}\0{4}\{\"": "a safetensors file, such as a saved policy",
+    rb"\x89HDF": "an HDF5 file",
+    rb"CDF[\x01\x02\x05]": "a NetCDF file",
+    rb"PAR1[\0\x15]": "a Parquet file",
+    rb"FEA1\0|\xff{4}": "an Arrow stream or an old Feather file",
+    rb"Obj\x01": "an Avro file",
+    rb"ORC[\0-\x1f]": "an ORC file",
+    rb"\x89MCAP|#ROSBAG": "a ROS recording",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "an Office document or a zip archive",
+    rb"\x28\xb5\x2f\xfd": "a Zstandard archive",
+    rb"\x04\x22\x4d\x18": "an LZ4 archive",
+    rb"\x1f\x8b": "a gzip archive",
+    rb"7z\xbc\xaf": "a 7-Zip archive",
+    rb"Rar!": "a RAR archive",
+    rb"(?s).{257}ustar": "a tar archive",
+}
+
+
+def binary_kind(start: bytes, path: PathLike) -> str | None:
+    """Say what kind of file this is, if it is not text.
+
+    Parameters
+    ----------
+    start : bytes
+        The file's first kilobyte.
+    path : path-like
+        Its name, for a kind that its content does not show.
+    """
+    for magic, kind in _BINARY.items():
+        if re.match(magic, start):
+            return kind
+    text = start.decode(_wide_encoding(start) or "latin_1", "replace")
+    if len(re.findall(r"[\0-\x08\x0e-\x19]", text)) <= len(text) / 50:
+        return None
+    return f"a binary {Path(path).suffix or 'data'} file"
+
+
+def _wide_encoding(start: bytes) -> str | None:
+    """Which UTF-16 some text is in, by its byte order mark or its Latin letters' zero bytes."""
+    marks = {
+        rb"\xff\xfe|\xfe\xff": "utf_16",
+        rb"[^\0]\0[^\0]\0": "utf_16_le",
+        rb"\0[^\0]\0[^\0]": "utf_16_be",
+    }
+    return next((name for mark, name in marks.items() if re.match(mark, start)), None)
 
 
 def decode(content: bytes, source: PathLike) -> str:
-    """The text in a file saved as UTF-8, UTF-16 or Windows-1252."""
-    return content.decode(_encoding(content, source))
+    """The text in a file saved as UTF-8, UTF-16 or Windows-1252.
 
-
-def text_stream(file: IO[bytes], source: PathLike) -> IO[str]:
-    """The text of a file too large to decode at once, with every line end as a newline.
-
-    Its first lines decide the encoding. A later byte that does not fit is kept, as `\\xe9`.
+    Parameters
+    ----------
+    content : bytes
+        The whole file.
+    source : path-like
+        Its name, for errors.
     """
-    head = file.read(2**16)
-    cut = bool(file.read(1))
-    file.seek(0)
-    # End on a whole character, whether it takes one byte, two or more.
-    while cut and len(head) > 2 and head[-1] >= 0x80:
-        head = head[:-2]
-    return io.TextIOWrapper(file, _encoding(head, source), errors="backslashreplace")
+    if kind := binary_kind(content[:1024], source):
+        raise InputError(f"{source}: this is not text, but {kind}.")
+    decoder = Decoder(source)
+    return decoder(decoder.open(io.BytesIO(content)).read())
 
 
-def _encoding(content: bytes, source: PathLike) -> str:
-    from charset_normalizer import from_bytes
+@dataclass
+class Decoder:
+    """Decodes a file a block of whole lines at a time, in one encoding throughout.
 
-    # Any of the three that can decode it will do, however odd the text, and Windows-1252 is last.
-    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
-    match = min(found, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None:
-        raise InputError(f"{source}: this is not text. Save it as UTF-8.")
-    return "utf_8_sig" if match.encoding in ("utf_8", "ascii") else match.encoding
+    The first block that is not ASCII shows the encoding, however late it comes.
+
+    Parameters
+    ----------
+    source : path-like
+        The file's name, for errors.
+    """
+
+    source: PathLike
+    encoding: str | None = field(default=None, init=False)
+    _lines: int = field(default=0, init=False)
+
+    def open(self, file: IO[bytes]) -> IO[str]:
+        """A stream of a binary `file`, whose blocks are text once this has been called on them."""
+        start = file.read(8)
+        file.seek(3 if start.startswith(codecs.BOM_UTF8) else 0)
+        self.encoding = "utf_8" if file.tell() else _wide_encoding(start)
+        if _wide_encoding(start):
+            return io.TextIOWrapper(file, self.encoding, errors="replace")
+        return io.TextIOWrapper(file, "latin_1")  # One character a byte, so nothing is decided yet.
+
+    def __call__(self, block: str) -> str:
+        before, self._lines = self._lines, self._lines + block.count("\n")
+        if block.isascii() or str(self.encoding).startswith("utf_16"):
+            return block
+        from charset_normalizer import from_bytes
+
+        content = block.encode("latin_1")
+        # Either that can decode it will do, however odd the text, and Windows-1252 is last.
+        found = from_bytes(content, cp_isolation=["utf_8", "cp1252"], threshold=math.inf)
+        encoding = min((m.encoding for m in found), key="cp1252".__eq__, default=None)
+        utf8 = re.search(_UTF8, content) if encoding != "utf_8" else None
+        if encoding and not utf8 and self.encoding in (None, encoding):
+            self.encoding = encoding
+            return content.decode(encoding)
+        lines = content.split(b"\n")
+        invalid = (line.decode(errors="ignore").encode() != line for line in lines)
+        odd = (not line.isascii() for line in lines) if encoding == "utf_8" else invalid
+        number = before + next((i for i, bad in enumerate(odd, 1) if bad), 1)
+        problem = (
+            "mixes UTF-8 with another encoding"
+            if utf8 or self.encoding
+            else "is not in UTF-8, UTF-16 or Windows-1252"
+        )
+        raise InputError(
+            f"{self.source}, line {number}: the file {problem}. Save all of it as UTF-8."
+        )
+
+
+def minari_folder(name: PathLike) -> Path | None:
+    """Where Minari keeps a data set that it has downloaded.
+
+    Parameters
+    ----------
+    name : path-like
+        An id, such as `D4RL/door/human-v2`. Anything else gives None.
+    """
+    if not re.fullmatch(r"([\w-]+/)*[\w-]+-v\d+", Path(name).as_posix()):
+        return None
+    return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / name
 
 
 @dataclass

@@ -48,7 +48,7 @@ def reproduce() -> None:
 
 
 # Each subcommand is `command` in the module of its name.
-for _, module, _ in iter_modules(cli.__path__):
+for module in (info.name for info in iter_modules(cli.__path__)):
     if module != "main" and hasattr(found := import_module(f"{cli.__name__}.{module}"), "command"):
         group = reproduce if module.startswith("reproduce_") else main
         name = module.removeprefix("reproduce_").replace("_", "-")

@@ -7,10 +7,20 @@ from typing import Any
 
 import click
 
-from causalgcrl.files import LEDGER, Ledger
+from causalgcrl.files import LEDGER, Ledger, minari_folder
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-INPUT = click.Path(exists=True, path_type=Path)
+
+
+class _Input(click.Path):
+    """A path that exists, or the id of a data set that Minari has downloaded."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        folder = None if Path(value).exists() else minari_folder(value)
+        return super().convert(folder if folder and folder.is_dir() else value, param, ctx)
+
+
+INPUT = _Input(exists=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 """A file to write. `protect_outputs` guards it, and gives its command --force."""
 OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -63,6 +73,11 @@ log_options = _together(
     click.option("--next-state", metavar="COLS", help="The next state, in the order of --state."),
     click.option("--terminal", metavar="COL", help="Marks a step that ends the task."),
     click.option("--timeout", metavar="COL", help="Marks a step that cuts its episode short."),
+    click.option(
+        "--wide/--no-wide",
+        default=None,
+        help="Whether each row is a whole episode, as in L0, A0, L1. By default, as it looks.",
+    ),
     click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
     click.option(
         "--max-steps", type=int, help="Sample whole episodes past this; by default 1,200,000."

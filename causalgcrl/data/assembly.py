@@ -7,7 +7,8 @@ import pandas as pd
 
 from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.data import cells
-from causalgcrl.data.links import added_times, breaks, next_states, note_ends
+from causalgcrl.data.links import added_times, breaks, misplaced_ends, next_states, note_ends
+from causalgcrl.data.resets import SAMPLE_ROWS
 from causalgcrl.data.roles import Roles
 from causalgcrl.data.source import Source
 from causalgcrl.data.steps import Steps, sort_steps
@@ -29,11 +30,16 @@ def assemble(source: Source, table: pd.DataFrame, roles: Roles, continuous: bool
     linked = goes_on & ~breaks(steps, goes_on, acted, ended)
     if not roles["episode"]:
         note_ends(steps, roles, acted & ~goes_on & ~ended)
+    resets = np.zeros_like(linked)
+    if roles["episode"] and ended.any() and not source.native:
+        first = np.column_stack([values[name][:SAMPLE_ROWS] for name in roles["state"]])
+        resets = misplaced_ends(steps, first, goes_on)
+    linked &= ~resets
     added = np.zeros_like(linked)
     if roles.following:
         known, jumps = next_states(values, roles, acted)
         steps.note(linked & jumps, "The logged next state is not the next row's state")
-        added = known & (jumps | ~linked)
+        added = known & (jumps | ~linked) & ~resets
     unknown = "The state after the episode's last action was not logged"
     steps.note(acted & ~goes_on & ~added, unknown, fault=False)
 
@@ -120,6 +126,8 @@ def _per_step(steps: Steps, roles: Roles, acted: Bools, goes_on: Bools) -> dict[
             fields[key] = column if read is cells.numbers else column == 1
             if role == "eligible":
                 steps.note(acted & np.isnan(column), f"{name!r} is empty, and was taken as no")
+    if "timeout" in fields and any(name.lower() in ("done", "dones") for name in roles["terminal"]):
+        fields["terminal"] &= ~fields["timeout"]  # A step that timed out is called done too.
     final = np.flatnonzero(~acted & ~goes_on & np.roll(goes_on, 1))
     for role in fields.keys() & {"terminal", "timeout"}:
         # A flag on a final state belongs to the action that led there.

@@ -1,16 +1,16 @@
-"""What the cells of a column mean: numbers, flags, times or labels.
+"""What the cells of a column mean: numbers, flags or labels.
 
 Columns are indexed by the file's row numbers, so that each refusal can name its place.
 """
 
-import warnings
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.tseries.api import guess_datetime_format
 
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.errors import InputError
@@ -22,6 +22,8 @@ _NO_NUMBER = r"(?i:n\.?/?a\.?|null)|None|[-–—.?]|#[A-Z/0]+[!?]"
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
 _FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _SHORT_FLAGS = {"t": 1, "y": 1, "f": 0, "n": 0}
+_CODE = re.compile(r"[0-9]+|[1-9][0-9]*\.[0-9]*[1-9]0*")
+_FEW_CODES = 64
 MAX_LEVELS = 100_000
 """A discrete space with more values than this is coded by those that occur."""
 TEXT = pd.StringDtype("pyarrow")
@@ -54,6 +56,38 @@ def plain_numbers(column: pd.Series) -> pd.Series:
     return column
 
 
+def look_like_codes(column: pd.Series) -> bool:
+    """Whether text holds codes that would merge as numbers: 250.1 and 250.10, or 007 and 7.
+
+    Measurements may be spelled in two ways too, so codes must be few, or all shaped like ICD-9's.
+    """
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    for cells in (column.iloc[: 4 * _FEW_CODES], column):  # The first rows clear most columns.
+        if column.dtype == object:
+            cells = cells[cells.map(type).eq(str)].astype(TEXT)
+        distinct = pc.unique(pa.array(cells)).drop_null()
+        shaped = pc.match_substring_regex(distinct, r"^(\d{3}|[VE]\d+)(\.\d\d?)?$")
+        if len(distinct) > _FEW_CODES and not pc.all(shaped).as_py():
+            return False
+    return len(_merging(distinct.to_pylist())) > 0
+
+
+def _merging(spellings: Iterable[str]) -> list[str]:
+    """Two spellings of one number, other than 2 and 2.0, or 0.5 and 0.50, if there are any."""
+    seen: dict[float, str] = {}
+    for cell in spellings:
+        if _CODE.fullmatch(cell) and seen.setdefault(float(cell), cell) != cell:
+            return [seen[float(cell)], cell]
+    return []
+
+
+def tidy(chunk: pd.DataFrame) -> pd.DataFrame:
+    """A table with each column of text that plainly holds numbers as floats."""
+    columns = {k: c if look_like_codes(c) else plain_numbers(c) for k, c in chunk.items()}
+    return pd.DataFrame(columns, chunk.index, copy=False)
+
+
 def parse(column: pd.Series, *, flags: bool = True) -> tuple[Floats, pd.Series]:
     """A column's numbers, with NaN for its other cells, and which of those cells are words."""
     column = plain_numbers(column)
@@ -75,10 +109,13 @@ def parse(column: pd.Series, *, flags: bool = True) -> tuple[Floats, pd.Series]:
 
 def typed(column: pd.Series) -> pd.Series:
     """A column as whole numbers, floats or text, whichever is the first to fit."""
+    if column.dtype.kind in "biu":  # pandas' own whole numbers and flags may have gaps.
+        plain = getattr(column.dtype, "numpy_dtype", column.dtype)
+        return column.astype(float if column.hasnans else plain)
     if column.dtype.kind not in "fO" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     values, words = parse(column, flags=False)
-    if words.any():
+    if words.any() or look_like_codes(column):
         return text(column)
     whole = (abs(values) < 2**53).all() and (values == values.round()).all()
     return pd.Series(values.astype(int) if whole else values, column.index)
@@ -108,6 +145,8 @@ def labels(column: pd.Series) -> tuple[Ints, tuple[str, ...]]:
         return column.cat.codes.to_numpy(int), tuple(map(str, column.cat.categories))
     codes, distinct = pd.factorize(column)
     names = identifiers(pd.Series(distinct))
+    if names.duplicated().any() and names.str.fullmatch(r"\d+\.\d+").any():
+        names = text(pd.Series(distinct))  # Among codes such as 250.1, 250.0 is not 250.
     values, _ = parse(names, flags=False)
     order = pd.DataFrame({"value": values, "name": names}).sort_values(["value", "name"])
     known = pd.Index(order["name"].dropna().unique())
@@ -135,6 +174,13 @@ def variable(
         return values - levels.start, tuple(map(str, levels))
     if not (categorical or levels) and not isinstance(column.dtype, pd.CategoricalDtype):
         values, words = parse(column)
+        if not words.any() and look_like_codes(column):
+            first, second = _merging(text(column).dropna().unique())
+            problem = (
+                f"and {first!r} are one number, but may be two codes. Name the column in "
+                "--categorical, or write each number one way."
+            )
+            raise refuse(source, column, text(column).eq(second).fillna(False), problem)
         if not words.any():
             return values, ()
         cure = "Correct it, leave the cell empty, or name the column in --categorical."
@@ -147,54 +193,3 @@ def variable(
             raise refuse(source, column, words, f"is text that hardly ever repeats. {cure}")
     codes, names = labels(column)
     return np.where(codes < 0, np.nan, codes), names
-
-
-def times(source: str, column: pd.Series) -> Floats:
-    """Numbers as they are; dates and clock times as days since the earliest."""
-    if column.dtype.kind not in "mM":
-        values, words = parse(column, flags=False)
-        if np.count_nonzero(~np.isnan(values)) >= words.sum():
-            values = numbers(source, column)
-            if not _compact_dates(values):
-                return values
-        codes, distinct = pd.factorize(identifiers(column))
-        first = column.index[np.unique(codes, return_index=True)[1][-len(distinct) :]]
-        dates = _dates(source, pd.Series(distinct, first, name=column.name))
-        column = pd.Series(dates.array.take(codes, allow_fill=True))
-    return np.asarray((column - column.min()) / pd.Timedelta(days=1), dtype=float)
-
-
-def _compact_dates(values: Floats) -> bool:
-    """Whether the numbers are all dates written as 20241231."""
-    if not ((values > 19_000_000) & (values < 21_000_000) | np.isnan(values)).all():
-        return False
-    known = identifiers(pd.Series(np.unique(values)).dropna())
-    return len(known) > 0 and pd.to_datetime(known, format="%Y%m%d", errors="coerce").notna().all()
-
-
-def _dates(source: str, cells: pd.Series) -> pd.Series:
-    if cells.str.fullmatch(r"(\d+ days?,? )?\d+:\d\d(:\d\d(\.\d+)?)?").all():
-        return pd.to_timedelta(cells.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True))
-
-    # pandas recognises a date's form only by a year of four digits.
-    full = cells.str.replace(r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\g<1>20\2", regex=True)
-
-    def read(form: str | None, dayfirst: bool = False) -> pd.Series:
-        return pd.to_datetime(full, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
-
-    if (dates := read("ISO8601")).notna().all():
-        return dates
-    with warnings.catch_warnings(action="ignore"):
-        forms = [guess_datetime_format(full.iloc[0], dayfirst=first) for first in (False, True)]
-        readings = [read(form) for form in forms if form]
-        if not any(reading.notna().all() for reading in readings):
-            # Reading each cell by itself is slow, so it is tried only if the first is a date.
-            dated = pd.to_datetime(full.iloc[:1], format="mixed", errors="coerce").notna().all()
-            readings = [read("mixed", first) for first in (False, True)] if dated else [dates]
-    whole = [reading for reading in readings if reading.notna().all()]
-    cure = "Write times as numbers, or dates as 2024-12-31 23:59."
-    if not whole:
-        raise refuse(source, cells, readings[0].isna(), f"is not a time. {cure}")
-    if (differ := whole[0] != whole[-1]).any():
-        raise refuse(source, cells, differ, f"may give the day or the month first. {cure}")
-    return whole[0]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats
+from causalgcrl.data.resets import Moves, differ, shifted
 from causalgcrl.data.roles import Roles
-from causalgcrl.data.sampling import differ
 from causalgcrl.data.steps import Steps
 from causalgcrl.data.trajectories import Note
 
@@ -13,30 +13,57 @@ def breaks(steps: Steps, goes_on: Bools, acted: Bools, ended: Bools) -> Bools:
     """The rows after which the episode's next row is not the next step."""
     early = ended & goes_on & np.roll(acted, -1)
     steps.note(early, "The episode goes on after an end flag, so the next state is unknown")
-    if steps.time is not None and goes_on.any():
+    if steps.time is not None and goes_on.any() and not steps.source.scheduled:
         wait = np.append(np.diff(steps.time), 0)
         pace = np.quantile(wait[goes_on], 0.5, method="lower")
         ratio = wait[goes_on] / pace
         # Regular: half the waits or more are one length, give or take, and hardly any are less.
         if np.mean(abs(ratio - 1) <= 0.15) >= 0.5 and np.mean(ratio < 0.85) <= 0.02:
             gaps = goes_on & (wait > 1.5 * pace)
+            gaps &= ~_planned(steps.time, gaps & ~np.roll(acted, -1))
             steps.note(gaps, "Steps are missing after a row, so its next state is unknown")
             return np.asarray(early | gaps)
         irregular = f"Times are irregular, {wait[goes_on].min():g} to {wait[goes_on].max():g} apart"
         steps.source.notes.append(Note(f"{irregular}. Each row's next state is the next row's."))
     left_out = np.ones(len(steps.table) + 1, dtype=bool)
     left_out[steps.order] = False
-    gaps = goes_on & left_out[steps.order + 1]
+    gaps = goes_on & left_out[steps.order + 1] & (np.roll(steps.order, -1) > steps.order)
     steps.note(gaps, "The row after was left out, so the next state is unknown")
     return np.asarray(early | gaps)
 
 
+def _planned(time: Floats, waits: Bools) -> Bools:
+    """Which of some long waits are by design: episodes share them, and none has a row inside."""
+    rows = np.flatnonzero(waits)
+    planned = np.zeros_like(waits)
+    if len(rows):
+        visits = np.unique(time)
+        start, stop = np.searchsorted(visits, time[rows]), np.searchsorted(visits, time[rows + 1])
+        empty = stop - start == 1
+        planned[rows] = empty & (np.bincount(start, empty)[start] > 1)
+    return planned
+
+
+def misplaced_ends(steps: Steps, head: Floats, goes_on: Bools) -> Bools:
+    """The steps that are really resets, if the first states show that ids change a row early."""
+    ends = ~goes_on[: len(head)]
+    moves = Moves(head, ends, np.zeros_like(ends))
+    if moves.ordinary.sum() < 10 or moves.offset() != 1:
+        return np.zeros_like(goes_on)
+    resets = shifted(~goes_on, 1) & goes_on
+    cause = "as in a vector environment, so its next state is unknown"
+    steps.note(resets, f"An episode's first step resets the state, {cause}")
+    return resets
+
+
 def note_ends(steps: Steps, roles: Roles, unflagged: Bools) -> None:
     """Say where episodes were ended without a flag, in a log that only flags divide."""
-    where = "the log stops or the state jumps" if roles.following else "the log stops"
+    where = "the log stops or the state is reset"
     steps.note(unflagged, f"An episode ends without a flag, where {where}", fault=False)
     if not roles["timeout"] and not roles.following:
-        message = "No timeouts are flagged, so an episode that was cut short runs on into the next."
+        message = (
+            "No timeouts are flagged, so an episode that was cut short may run on into the next."
+        )
         steps.source.notes.append(Note(message))
 
 

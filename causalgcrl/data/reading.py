@@ -12,7 +12,8 @@ from causalgcrl.data.readers.opening import opened
 from causalgcrl.data.roles import Columns, Roles, assign
 from causalgcrl.data.sampling import gather
 from causalgcrl.data.source import MAX_WHOLE_BYTES, Source, check_size
-from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.data.trajectories import Note, Trajectories
+from causalgcrl.data.visits import find_layout, lengthen
 from causalgcrl.errors import InputError, brief
 from causalgcrl.files import PathLike
 
@@ -39,18 +40,72 @@ def read_trajectories(
     next_state: Columns = None,
     terminal: str | None = None,
     timeout: str | None = None,
+    wide: bool | None = None,
     sheet: str | None = None,
     max_steps: int | None = None,
     seed: int = 0,
 ) -> Trajectories:
-    """Read a log from a path, a DataFrame, a mapping of flat arrays or a `HerReplayBuffer`.
+    """Read a log of episodes from a file, a table, arrays or a replay buffer.
 
-    The options name columns, in any letter case. Those that take several take a sequence or
-    comma-separated text, with wildcards. Formats that name their own fields need none.
+    Options name columns, in any letter case. Those that take several take a sequence or
+    comma-separated text, with wildcards. A column that is not named is looked for under its
+    conventional names, and `""` says that there is none.
 
-    A log with over `max_steps` rows is sampled by whole episodes, using `seed`. The default is
-    1,200,000, or less with over 40 columns in use. Nothing is imputed, and `notes` counts every
-    row that was left out or not linked.
+    Parameters
+    ----------
+    source : path-like, DataFrame, mapping of arrays, MinariDataset, buffer or Trajectories
+        A path may also be a downloaded Minari data set's id. A buffer is Stable-Baselines3's.
+        `Trajectories` are returned as they are, and take no other option but `seed`.
+    episode : str or sequence of str, optional
+        The episode's id. Without one, episodes end at the flags.
+    time : str, optional
+        Numbers, dates or clock times that order an episode's rows.
+    state : str or sequence of str, optional
+        What was known before the action.
+    action : str or sequence of str, optional
+        The action. A row without one holds only a state.
+    reward : str, optional
+        The reward that followed.
+    goal : str or sequence of str, optional
+        The achieved goal; by default the state.
+    propensity : str, optional
+        The logged probability of the action taken.
+    eligible : str, optional
+        Whether there was a choice of action.
+    cluster : str, optional
+        A group of episodes that are not independent.
+    weight : str, optional
+        Each episode's known sampling weight, which is positive. It is never found by name.
+    categorical : str or sequence of str, optional
+        Columns whose numbers are labels.
+    continuous : bool
+        Whether actions are amounts, even if they are a few whole numbers.
+    next_state : str or sequence of str, optional
+        The state after the action, a column for each of `state`.
+    terminal : str, optional
+        Whether the action ended the task.
+    timeout : str, optional
+        Whether the episode was cut short after the action.
+    wide : bool, optional
+        Whether each row is a whole episode, with columns numbered by visit. The other options
+        then name stems, as `CD4` does `CD4_0` and `CD4_1`. By default the table's shape decides.
+    sheet : str, optional
+        The sheet of a workbook, or the data frame of an R file.
+    max_steps : int, optional
+        A log with more rows is sampled by whole episodes. The default is 1,200,000, or less with
+        over 40 columns in use.
+    seed : int
+        Fixes that sample.
+
+    Returns
+    -------
+    Trajectories
+        Nothing is imputed, and its `notes` count every row that was left out or not linked.
+
+    Raises
+    ------
+    InputError
+        If the log is ambiguous or damaged. The message names the place and the cure.
     """
     given = {
         "episode": episode, "time": time, "state": state, "action": action, "reward": reward,
@@ -59,7 +114,11 @@ def read_trajectories(
         "timeout": timeout, "weight": weight,
     }  # fmt: skip
     if isinstance(source, Trajectories):
-        options = given | {"continuous": continuous or None, "sheet": sheet, "max_steps": max_steps}
+        options: dict[str, object] = {**given} | {
+            "continuous": continuous or None,
+            "wide": wide or None,
+        }
+        options |= {"sheet": sheet, "max_steps": max_steps}
         if named := [name for name, value in options.items() if value is not None]:
             raise InputError(
                 f"{source.source} has been read already, so {brief(named)} cannot apply. "
@@ -69,7 +128,7 @@ def read_trajectories(
     if max_steps is not None and max_steps < 2:
         raise InputError(f"A sample of {max_steps} steps is too small. Allow at least 2.")
     with opened(source, sheet) as tables:
-        log, chunks, roles = _choose(tables, given)
+        log, chunks, roles = _choose(tables, given, wide)
         table = gather(
             log, chunks, roles, max_steps or min(MAX_STEPS, MAX_CELLS // len(roles.used)), seed
         )
@@ -77,9 +136,20 @@ def read_trajectories(
 
 
 def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet or JSON Lines file, indexed by the file's row numbers.
+    """Read a plain table, in any format that `read_trajectories` reads one from.
 
-    Columns that hold only numbers and missing values become numbers, and others trimmed text.
+    Parameters
+    ----------
+    path : path-like
+        A text, Excel, Parquet, JSON, Stata, SPSS, SAS or R file, or a folder of Parquet files.
+    sheet : str, optional
+        The sheet of a workbook, or the data frame of an R file.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the file's row numbers. Columns that hold only numbers and missing values
+        become numbers, and others trimmed text. `attrs["notes"]` says what the reader met.
     """
     with opened(path, sheet) as tables:
         _only_one(tables)
@@ -91,7 +161,9 @@ def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()][0]
         raise InputError(f"{log.name}: two columns are called {name!r}. Rename one.")
-    return pd.DataFrame({name: cells.typed(log.tidy(column)) for name, column in table.items()})
+    table = pd.DataFrame({name: cells.typed(column) for name, column in log.tidy(table).items()})
+    table.attrs["notes"] = [note.message for note in log.notes]
+    return table
 
 
 def _chunks(log: Source) -> Iterator[pd.DataFrame]:
@@ -106,19 +178,25 @@ def _chunks(log: Source) -> Iterator[pd.DataFrame]:
 
 
 def _choose(
-    tables: list[Source], given: Mapping[str, Columns]
+    tables: list[Source], given: Mapping[str, Columns], wide: bool | None
 ) -> tuple[Source, Iterator[pd.DataFrame], Roles]:
     """The one table that has the columns of a log."""
     fitting, errors = [], []
     for log in tables:
         try:
             first = next(chunks := _chunks(log))
-            fitting.append((log, chain([first], chunks), assign(log, list(first), given)))
+            options = given
+            if layout := find_layout(log, first, given, wide):
+                log, options = lengthen(log, chain([first], chunks), layout, given)
+                first = next(chunks := _chunks(log))
+            fitting.append((log, chain([first], chunks), assign(log, list(first), options)))
         except InputError as error:
             errors.append(str(error))
     if not fitting:
         raise InputError("\n".join(errors[:5]))
     _only_one([log for log, _, _ in fitting])
+    for error in errors:
+        fitting[0][0].notes.append(Note(f"A sheet was not read. {error}"))
     return fitting[0]
 
 

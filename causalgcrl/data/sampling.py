@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from causalgcrl.arrays import Bools, Floats
 from causalgcrl.data import cells
+from causalgcrl.data.ends import divide, without_unfilled
 from causalgcrl.data.roles import Roles
 from causalgcrl.data.source import Source
 from causalgcrl.data.trajectories import Note
-from causalgcrl.errors import InputError
 
 EPISODE = "\0episode"
 """The added column that names each row's episode. No file has a column so called."""
@@ -64,63 +63,31 @@ def _thin(kept: list[pd.DataFrame], max_rows: int) -> tuple[np.uint64, bool]:
     return first_out - np.uint64(not cut), cut
 
 
-def differ(first: Floats, second: Floats) -> Bools:
-    """Which rows hold different states, beyond rounding and missing values."""
-    same = np.isclose(first, second, rtol=1e-4, atol=1e-6) | np.isnan(first) | np.isnan(second)
-    return np.asarray(~same.all(axis=1))
-
-
 def _with_episodes(
     source: Source, chunks: Iterable[pd.DataFrame], roles: Roles
 ) -> Iterator[pd.DataFrame]:
     """Each chunk's columns in use, with every row's episode, from its name or from end flags."""
     names = {*roles["episode"], *roles["cluster"], *roles["categorical"]}
     names |= {after for name, after in roles.following.items() if name in names}
-    ends = roles["terminal"] + roles["timeout"]
-    ask = InputError(
-        f"{source.name}: nothing says where its episodes end. Name the episode's column with "
-        "--episode, or the end flags with --terminal and --timeout. For one long episode, add a "
-        "column that gives every row the same episode."
-    )
-    if not roles["episode"] and not ends:
-        raise ask
-    last, number, ended = None, 0, False
-    for whole in chunks:
+
+    def tidied(whole: pd.DataFrame) -> pd.DataFrame:
         chunk = whole if set(roles.used) <= set(whole) else whole.reindex(columns=roles.used)
-        columns = {c: chunk[c] if c in names else source.tidy(chunk[c]) for c in roles.used}
-        chunk = pd.DataFrame(columns)
-        if roles["episode"]:
-            first, *others = (_names(chunk[name]) for name in roles["episode"])
-            episode = first.str.cat(others, sep="/") if others else first
-        else:
-            rows = pd.concat([last, chunk])
-            stops = _stops(source.name, rows, roles)
-            episode = number + np.cumsum(np.append(False, stops[:-1])[-len(chunk) :])
-            last, number, ended = rows.iloc[-2:], episode[-1], ended or bool(stops.any())
-        yield chunk.assign(**{EPISODE: episode})
-    if not roles["episode"] and not ended:
-        raise ask
+        numbers = source.tidy(chunk[[name for name in roles.used if name not in names]])
+        columns = {name: (chunk if name in names else numbers)[name] for name in roles.used}
+        return pd.DataFrame(columns, copy=False)
+
+    chunks = map(tidied, chunks)
+    if not roles["episode"]:
+        for chunk, numbers in divide(source, without_unfilled(source, chunks), roles):
+            yield chunk.assign(**{EPISODE: numbers})
+        return
+    for chunk in chunks:
+        first, *others = (_names(chunk[name]).reset_index(drop=True) for name in roles["episode"])
+        episode = first.str.cat(others, sep="/") if others else first
+        yield chunk.assign(**{EPISODE: episode.array})
 
 
 def _names(column: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(column)
     names = cells.identifiers(pd.Series(distinct)).array
     return pd.Series(names.take(codes, allow_fill=True), column.index)
-
-
-def _stops(source: str, rows: pd.DataFrame, roles: Roles) -> Bools:
-    """Which rows end an episode. Where timeouts are not flagged, a jump in the state shows one."""
-    flags = [cells.flags(source, rows[name]) == 1 for name in roles["terminal"] + roles["timeout"]]
-    stops: Bools = np.any(flags, axis=0)
-    idle = rows[list(roles["action"])].isna().all(axis=1).to_numpy()
-    final = stops[:-1] & ~idle[:-1] & idle[1:]
-    if final.sum() > stops[:-1].sum() / 2:  # The log puts a final state after each flagged row.
-        stops[:-1] &= ~final
-        stops[1:] |= final
-    if roles.following and not roles["timeout"]:
-        states, following = (
-            np.column_stack([cells.parse(rows[name])[0] for name in names])
-            for names in (roles.following.keys(), roles.following.values())
-        )
-        stops[:-1] |= differ(following[:-1], states[1:])
-    return stops

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from causalgcrl.data.cells import plain_numbers
+from causalgcrl.data import cells
 from causalgcrl.data.trajectories import Note
-from causalgcrl.errors import InputError, brief
+from causalgcrl.errors import InputError, brief, suggest
 
 MAX_COLUMNS = 10_000
 MAX_BYTES = 64 * 2**30
@@ -34,14 +34,27 @@ class Source:
     """The columns of a role, where the format's are not what the names suggest."""
     levels: Mapping[str, range] = field(default_factory=dict)
     """The values of each column that the format declares discrete."""
-    tidy: Callable[[pd.Series], pd.Series] = plain_numbers
-    """Converts a column of numbers as this source spells them, and leaves others as they are."""
+    tidy: Callable[[pd.DataFrame], pd.DataFrame] = cells.tidy
+    """Converts columns of numbers as this source spells them, and leaves others as they are."""
+    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns that each of the format's vectors became, where their names do not show it."""
+    scheduled: bool = False
+    """Whether every visit that was planned has a row, so that a long wait is no gap."""
 
 
 def left_out(names: Collection[str]) -> list[Note]:
     """The note that names the images that a reader passed over, if there were any."""
     message = f"Images were left out: {brief(names)}. To use them, log features of them instead."
     return [Note(message, columns=tuple(names))] if names else []
+
+
+def pick_tables(path: object, names: list[str], sheet: str | None) -> list[str]:
+    """The table of a file that `sheet` names, or else all of them."""
+    if sheet is None:
+        return names
+    if picked := [name for name in names if name.casefold() == sheet.casefold()]:
+        return picked
+    raise InputError(f"{path} has no sheet {sheet!r}. {suggest(sheet, names)}")
 
 
 def check_size(name: object, size: float, *, packed: int = 0, limit: int = MAX_BYTES) -> None:

@@ -15,6 +15,7 @@ from causalgcrl.data import cells
 from causalgcrl.data.roles import Roles
 from causalgcrl.data.sampling import EPISODE
 from causalgcrl.data.source import Source
+from causalgcrl.data.times import read_times
 from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError, brief
 
@@ -65,7 +66,9 @@ def sort_steps(source: Source, table: pd.DataFrame, roles: Roles) -> Steps:
     if re.fullmatch(_SUMMARY, str(last)) and (table[EPISODE] == last).sum() == 1 < len(table):
         source.notes.append(Note(f"Row {table.index[-1]} is a summary, and was left out.", 1))
         table = table.iloc[:-1]
-    time = cells.times(source.name, table[roles["time"][0]]) if roles["time"] else None
+    time = None
+    if roles["time"]:
+        time = read_times(source, table[roles["time"][0]], pd.factorize(table[EPISODE])[0])
     usable = table[EPISODE].notna().to_numpy() & (time is None or np.isfinite(time))
     if not usable.all():
         keys, rows = roles["episode"] + roles["time"], table.index[~usable]
@@ -97,5 +100,5 @@ def _repeated(steps: Steps, times: pd.Series, repeats: Ints) -> InputError:
     return InputError(
         f"{steps.source.name}: a time is repeated within an episode, in {len(repeats):,} of the "
         f"rows: {'; '.join(examples)}. Remove repeated rows, or give each episode its own id: "
-        "--episode takes several columns."
+        f"--episode takes several columns. If {times.name!r} is no time of a row, add --time ''."
     )

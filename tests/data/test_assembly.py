@@ -223,3 +223,15 @@ def test_a_log_is_not_read_twice():
     assert read_trajectories(log, state=None, continuous=False, seed=3) is log
     with pytest.raises(InputError, match="read already, so state cannot apply"):
         read_trajectories(log, state="state")
+
+
+def test_follow_up_visits_stay_linked_with_their_rewards(said):
+    visits = {"time": [0, 1, 2, 3, 4, 12] * 2, "action": [NAN, 1, 0, NAN, NAN, NAN] * 2}
+    log = read(episode=np.repeat([0, 1], 6), state=range(12), reward=range(12), **visits)
+    assert log.linked.tolist() == ([True] * 5 + [False]) * 2
+    assert (log.rewards.tolist(), said(log, fault=True)) == (list(range(12)), "")
+
+
+def test_done_at_a_timeout_is_not_terminal():
+    log = read(state=[0, 1], done=[1, 1], truncated=[0, 1])
+    assert log.terminal.tolist() == [True, False]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from causalgcrl.cli.options import INPUT
 from causalgcrl.data import read_trajectories, relabel
 from causalgcrl.errors import InputError
 
@@ -222,3 +223,82 @@ def test_known_counts(name, counts, shared):
     log = read_trajectories(shared / "data" / "formats" / name)
     assert (log.n_episodes, log.acted.sum(), len(log.transitions)) == counts
     assert not any(note.fault for note in log.notes)
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_what_ogbench_s_loader_returns(compact, steps):
+    step, seen = np.arange(12) % 4, np.arange(12.0)
+    arrays = {"observations": seen, "actions": seen, "terminals": 1.0 * (step >= 2)}
+    if compact:
+        arrays["valids"] = 1.0 * (step < 3)
+    else:
+        arrays = {k: a[step < 3] for k, a in (arrays | {"next_observations": seen + 1}).items()}
+    log = read_trajectories(arrays)
+    assert steps(log) == [(s, s + 1) for s in seen[step < 3]]
+    assert (log.n_episodes, log.terminal, log.timeout.sum()) == (3, None, 3)
+
+
+@pytest.mark.parametrize("kind", ["plain", "dict", "lean"])
+@pytest.mark.parametrize("added", [7, 14])
+def test_a_plain_buffer_is_read_oldest_first_in_the_environment_s_units(kind, added, steps):
+    buffers = pytest.importorskip("stable_baselines3.common.buffers")
+    from gymnasium import spaces
+
+    box, doses = spaces.Box(0, 999, (1,)), spaces.Box(10, 30, (1,))
+    wrap = (lambda x: {"x": x}) if kind == "dict" else (lambda x: x)
+    lean = {"optimize_memory_usage": True, "handle_timeout_termination": False}
+    if kind == "dict":
+        buffer = buffers.DictReplayBuffer(20, spaces.Dict(x=box), doses, n_envs=2)
+    else:
+        buffer = buffers.ReplayBuffer(20, box, doses, n_envs=2, **lean if kind == "lean" else {})
+    for t in range(added):
+        seen, done = np.array([[t], [100 + t]]), np.full(2, t % 3 == 2)
+        buffer.add(wrap(seen), wrap(seen + 1), np.full(2, 0.5), np.zeros(2), done, [{}, {}])
+    log = read_trajectories(buffer)
+    held = range(max(0, added - 10 + (kind == "lean")), added)
+    known = [t for t in held if kind != "lean" or (t % 3 < 2 and t < added - 1)]
+    assert steps(log) == [(env + t, env + t + 1) for env in (0, 100) for t in known]
+    assert log.actions[log.acted, 0].tolist() == [25] * 2 * len(held)
+
+
+def test_lerobot_s_action_leaves_out_its_namesakes(tmp_path, said):
+    features = {"action": {"dtype": "float32", "shape": [2], "names": ["x", "y"]}}
+    for folder in ("meta", "data"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "meta" / "info.json").write_text(json.dumps({"features": features}))
+    columns = {"episode_index": [0], "observation.state": [1], "action": [[2, 3]]}
+    columns |= {"action.gripper": [4], "action.joints": [[5, 6]]}
+    pq.write_table(pa.table(columns), file := tmp_path / "data" / "0.parquet")
+    for source in (tmp_path, file):
+        for options in ({}, {"action": "action"}):
+            log = read_trajectories(source, **options)
+            assert log.actions.tolist() == [[2, 3]] and "action.gripper" in said(log)
+    assert read_trajectories(tmp_path, action="action.*").actions.size == 5
+
+
+def test_robomimic(tmp_path, steps, said):
+    arrays = {"mask/train": [b"demo_2"]}
+    for i in (2, 10):
+        seen = np.arange(3.0)[:, None] + i
+        demo = {"obs/object": seen, "next_obs/object": seen + 1, "actions": seen, "states": seen}
+        demo |= {"rewards": [0, 1, 1], "dones": [0, 1, 1], "obs/view": np.zeros((3, 9, 9, 3), "u1")}
+        arrays |= {f"data/demo_{i}/{key}": value for key, value in demo.items()}
+    log = read_trajectories(hdf5(tmp_path / "demo.hdf5", arrays))
+    assert steps(log) == [(s, s + 1) for s in (2, 3, 4, 10, 11, 12)]
+    assert "observations.view" in said(log) and not said(log, fault=True)
+
+
+def test_a_minari_id(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    folder = minari(tmp_path / "grid" / "walk-v0", [(1, {"observations": [3, 4]})])
+    assert len(read_trajectories("grid/walk-v0")) == 2
+    assert INPUT.convert("grid/walk-v0", None, None) == folder
+    with pytest.raises(InputError, match="minari download grid/run-v0"):
+        read_trajectories("grid/run-v0")
+
+
+def test_a_minari_object_keeps_its_filter(shared):
+    folder = shared / "data" / "formats" / "minari" / "frozenlake" / "slippery-v0" / "data"
+    long = pytest.importorskip("minari").MinariDataset(folder).filter_episodes(lambda e: len(e) > 6)
+    log = read_trajectories(long)
+    assert (log.n_episodes, log.acted.sum()) == (len(long), sum(map(len, long)))

@@ -29,11 +29,17 @@ def test_two_candidates_are_not_guessed_between():
         read("episode,state.x,obs.x,action")
 
 
-def test_naming_state_and_action_adopts_only_the_episode(said):
-    log = read("episode,step,x,u,reward,propensity,goal.x,next_x", state="x", action="u")
-    assert (log.rewards, log.propensity, log.time, log.goal_names) == (None, None, None, ("x",))
-    assert (log.n_episodes, len(log)) == (2, 2)
-    assert "--reward reward" in said(log)
+def test_naming_state_and_action_keeps_the_other_columns():
+    frame = pd.DataFrame({"episode": 0, "step": [2, 1, 0], "x": [7, 6, 5], "u": 0, "reward": 1})
+    frame["propensity"] = 0.5
+    for state in ("x", "*", "x,step"):
+        log = read_trajectories(frame, state=state, action="u")
+        assert (log.states[:, 0].tolist(), log.rewards[0], log.propensity[0]) == ([5, 6, 7], 1, 0.5)
+
+
+def test_empty_text_says_that_there_is_no_such_column():
+    log = read("episode,step,s,a,reward,next_s", time="", reward="", next_state="")
+    assert (log.time, log.rewards, len(log)) == (None, None, 2)
 
 
 def test_wildcards_ignore_case_and_columns_with_another_job():

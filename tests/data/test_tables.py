@@ -8,7 +8,9 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
+import rdata
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -223,3 +225,138 @@ def test_any_text_gives_a_log_or_a_message_of_ours(tmp_path, rows):
         assert str(path) in str(error) and "could not be read" not in str(error)
     else:
         assert (log.episode[log.transitions] == log.episode[log.transitions + 1]).all()
+
+
+ROWS = "episode;s;a\n" + "0;7;1\n" * 50
+
+
+@pytest.mark.parametrize("block", [100, 2**23])
+@pytest.mark.parametrize(
+    ("first", "last", "expected"),
+    [
+        ("1", "2,5", [1, 2.5]),
+        ("1.500", "2.25", [1.5, 2.25]),
+        ("2,5", "1.500", [2.5, 1500]),
+        ("2,5", "2.5", None),
+        ("2.5", "2,5", None),
+        ("1,234.5", "1.234,5", None),
+    ],
+)
+def test_one_decimal_mark_holds_for_the_file(first, last, expected, block, tmp_path, monkeypatch):
+    monkeypatch.setattr("causalgcrl.data.readers.text.BLOCK", block)
+    monkeypatch.setattr("causalgcrl.data.readers.text.START", 20)
+    (path := tmp_path / "log.csv").write_text(ROWS.replace("7", first, 1) + f"0;{last};1\n")
+    if expected:
+        assert read_trajectories(path).states[[0, -1], 0].tolist() == expected
+    else:
+        with pytest.raises(InputError, match=r"row (2|52), .*decimal.*\(row (2|52), column 's'\)"):
+            read_trajectories(path)
+
+
+def test_a_column_that_is_not_used_does_not_set_the_decimal_mark(tmp_path):
+    (path := tmp_path / "log.csv").write_text("episode;s;a;v\n0;2,5;1;1.1\n0;1,500;1;1.2\n")
+    assert read_trajectories(path).states.tolist() == [[2.5], [1.5]]
+
+
+@pytest.mark.parametrize("block", [100, 2**23])
+@pytest.mark.parametrize("first", ["ascii", "utf-8", "cp1252"])
+@pytest.mark.parametrize("last", ["utf-8", "cp1252"])
+def test_one_encoding_holds_for_the_file(first, last, block, tmp_path, monkeypatch):
+    monkeypatch.setattr("causalgcrl.data.readers.text.BLOCK", block)
+    monkeypatch.setattr("causalgcrl.data.readers.text.START", 20)
+    start = ROWS.replace("0", "é", 1).encode(first, "replace")
+    (path := tmp_path / "log.csv").write_bytes(start + "José;1;1\n".encode(last))
+    if first in ("ascii", last):
+        assert "José" in read_trajectories(path).episode_labels
+    else:
+        with pytest.raises(InputError, match=r"line (2|52): the file mixes UTF-8"):
+            read_trajectories(path)
+
+
+def test_a_sheet_that_is_not_read_is_named(table, check, said, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "log.xlsx") as book:
+        table.to_excel(book, sheet_name="Site 1")
+        table.rename(columns={"dose": "dosage"}).to_excel(book, sheet_name="Site 2")
+        table.to_excel(book, sheet_name="Site 3")
+        book.sheets["Site 3"].sheet_state = "hidden"
+    notes = said(check(path))
+    assert "Site 2" in notes and "Site 3" in notes
+
+
+def test_codes_stay_apart(tmp_path):
+    text = "episode,s,a,site,dose\n0,250.1,0,007,0.5\n0,250.10,0,7,0.50\n0,250,0,7,2\n0,250.0,0,7,2.0\n"
+    (path := tmp_path / "log.csv").write_text(text)
+    assert read_table(path).nunique()[["s", "site", "dose"]].tolist() == [4, 2, 2]
+    assert len(read_trajectories(path, categorical="s").categories["s"]) == 4
+    with pytest.raises(InputError, match=r"'250.10' and '250.1' are one number.*--categorical"):
+        read_trajectories(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"%PDF-1.7\n\xe2\xe3", "a PDF"),
+        (b"\x89PNG\r\n\x1a\n", "an image"),
+        (b"SQLite format 3\0", "an SQLite"),
+        (b"MATLAB 5.0 MAT-file", "a MATLAB"),
+        (b"\x93NUMPY\1\0", "NumPy array"),
+        (gzip.compress(b"PAR1\x15"), "Unpack it"),
+        (np.random.default_rng(0).bytes(999), r"a binary \.xyz file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_binary_files_are_named(content, kind, tmp_path):
+    (path := tmp_path / "log.xyz").write_bytes(content)
+    with pytest.raises(InputError, match=kind) as error:
+        read_table(path)
+    assert "UTF-8" not in str(error.value)
+
+
+def test_a_folder_of_parquet(table, check, roles, tmp_path):
+    table.to_parquet(tmp_path / "hive", partition_cols="patient")
+    check(tmp_path / "hive")
+    (parts := tmp_path / "parts").mkdir()
+    for i in range(12):
+        table[i : i + 1].to_parquet(parts / f"part-{i}.parquet")
+    assert check(parts).source_row.tolist() == list(range(12))
+    assert read_trajectories(parts, **roles | {"episode": "file"}).n_episodes == 12
+    table.drop(columns="dose").to_parquet(parts / "part-12.parquet")
+    with pytest.raises(InputError, match=r"part-12\.parquet has dose"):
+        read_table(parts)
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "xport", "por"])
+def test_files_of_statistical_packages(kind, table, roles, same, tmp_path):
+    dated = table.assign(day=pd.Timestamp("2024-02-27") + pd.to_timedelta(table.day, "D"))
+    dated["patient"] = np.repeat(["007", "a", "b"], 4)
+    getattr(pyreadstat, f"write_{kind}")(dated, str(path := tmp_path / "log.dat"))
+    log = read_trajectories(path, **roles)
+    same(log, read_trajectories(table, **roles))
+    assert (log.time[:4].tolist(), log.episode_labels[0]) == ([0, 1, 2, 3], "007")
+
+
+def test_spss_s_declared_missing_values_are_missing(tmp_path):
+    frame, path = pd.DataFrame({"pain": [1.0, 99]}), str(tmp_path / "log.sav")
+    labels = {"pain": {1: "mild", 99: "refused"}}
+    pyreadstat.write_sav(frame, path, missing_ranges={"pain": [99]}, variable_value_labels=labels)
+    np.testing.assert_array_equal(read_table(path)["pain"], [1, np.nan])
+
+
+@pytest.mark.skipif(not hasattr(rdata, "write_rda"), reason="this rdata cannot write")
+def test_an_r_file_s_data_frames(tmp_path):
+    frames = {"a": pd.DataFrame({"x": [1.5]}), "b": pd.DataFrame({"x": [2.5, 3]}), "n": 1.0}
+    rdata.write_rda(path := tmp_path / "study.RData", frames)
+    assert read_table(path, sheet="b")["x"].to_dict() == {1: 2.5, 2: 3}
+    with pytest.raises(InputError, match="--sheet"):
+        read_table(path)
+    path.write_bytes(b"RDX3\nX\n\0\0\0\3")
+    with pytest.raises(InputError, match="an R file that could not be read"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("kind", ["dta", "sav", "sas7bdat", "xpt", "rds"])
+def test_files_that_the_packages_wrote(kind, shared):
+    folder = shared / "data" / "studies"
+    read = read_table(folder / f"sample200.{kind}").reset_index(drop=True)
+    expected = pd.read_csv(folder / "sample200.csv")
+    pd.testing.assert_frame_equal(read, expected, check_dtype=False, atol=0, rtol=1e-7)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from causalgcrl.data import Trajectories
 from causalgcrl.errors import InputError
-from causalgcrl.files import decode, replacing, text_stream
+from causalgcrl.files import decode, replacing
 
 
 def test_padding_is_not_logged(steps):
@@ -32,13 +32,11 @@ def test_a_few_real_numbers_are_not_discrete():
     assert Trajectories.from_arrays([[0, 0]], [[0.1, 0.7]]).action_table is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("lead", ["", "a", "ab"])
-def test_text_is_decoded_wherever_its_head_is_cut(encoding, lead, tmp_path):
-    text = lead + "né €€\n" * 20_000
-    (path := tmp_path / "a.txt").write_bytes(text.encode(encoding))
-    with path.open("rb") as file:
-        assert text_stream(file, path).read() == text == decode(path.read_bytes(), path)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("lead", ["abcd", "« été\xa0» „Maß“"])
+def test_text_is_decoded(encoding, lead):
+    text = lead + "né €€\n" * 20
+    assert decode(text.encode(encoding), "a.txt") == text
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -1,9 +1,11 @@
 """Parquet and Arrow tables, and the Minari and LeRobot data sets that are folders of them."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
@@ -12,13 +14,41 @@ import pyarrow.parquet as pq
 from causalgcrl.data.readers.columns import arrow_images, from_arrow, is_image, numbered
 from causalgcrl.data.readers.episodic import FIELDS, Episode, from_episodes, minari_spaces
 from causalgcrl.data.source import Source, check_size, chunk_rows, left_out
-from causalgcrl.errors import InputError
+from causalgcrl.errors import InputError, brief
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_arrow(path: Path) -> Source:
     images: set[str] = set()
     next(_batches(path, images), None)  # The first batch shows which fields are images.
     return Source(str(path), _chunks(str(path), [path], images), left_out(sorted(images)))
+
+
+def read_parquet_folder(folder: Path, files: list[Path]) -> Source:
+    """The parts of one table. `file` names each row's, and a folder `site=3` gives a column."""
+    images: set[str] = set()
+    files = sorted(files, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(20), str(path)))
+    fields = set(_wanted(pq.read_schema(files[0]), images))
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        start = 0
+        for path in files:
+            if odd := sorted(fields ^ set(_wanted(pq.read_schema(path), images))):
+                raise InputError(
+                    f"Only one of {files[0]} and {path} has {brief(odd)}. Keep one table in a "
+                    "folder, or name a file."
+                )
+            place = path.relative_to(folder)
+            keys = dict(unquote(part).split("=", 1) for part in place.parent.parts if "=" in part)
+            added = {k: None if v == _HIVE_NULL else v for k, v in keys.items()}
+            added["file"] = place.as_posix()
+            for chunk in _chunks(str(path), [path], images):
+                new = {key: value for key, value in added.items() if key not in chunk}
+                yield chunk.assign(**new).set_axis(chunk.index + start)
+            start += pq.read_metadata(path).num_rows
+
+    return Source(str(folder), chunks(), left_out(sorted(images)))
 
 
 def read_minari_arrow(folder: Path) -> Source:
@@ -48,18 +78,20 @@ def read_lerobot(folder: Path) -> Source:
     features = json.loads((folder / "meta" / "info.json").read_bytes())["features"]
     images = set()
     names: dict[str, str] = {}
+    fields = {}
     for key, feature in features.items():
         if feature["dtype"] in ("image", "video") or is_image(feature["shape"], feature["dtype"]):
             images.add(key)
         elif (parts := _part_names(feature)) and len(parts) > 1:
-            names |= dict(
-                zip(numbered(key, len(parts)), (f"{key}.{p}" for p in parts), strict=True)
-            )
+            columns = tuple(f"{key}.{part}" for part in parts)
+            if not features.keys() & columns:
+                names |= dict(zip(numbered(key, len(parts)), columns, strict=True))
+                fields[key] = columns
     files = sorted((folder / "data").rglob("*.parquet"))
     if not files:
         raise InputError(f"{folder} has no Parquet files under data/. Download the whole data set.")
     chunks = (chunk.rename(columns=names) for chunk in _chunks(str(folder), files, images))
-    return Source(str(folder), chunks, left_out(sorted(images)), native=True)
+    return Source(str(folder), chunks, left_out(sorted(images)), native=True, fields=fields)
 
 
 def _part_names(feature: Mapping[str, Any]) -> list[str]:

@@ -10,12 +10,29 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from causalgcrl.data.source import chunk_rows
+from causalgcrl.data.source import check_size, chunk_rows, left_out
+from causalgcrl.data.trajectories import Note
+from causalgcrl.errors import InputError
 
 
 def is_image(shape: Sequence[int], dtype: object) -> bool:
     """Whether one step's array is a picture: a large grid, or bytes with a colour axis."""
     return len(shape) >= 2 and (prod(shape) >= 1024 or (len(shape) > 2 and str(dtype) == "uint8"))
+
+
+def without_images(
+    name: str, arrays: Mapping[str, Any], axes: int, packed: int
+) -> tuple[dict[str, Any], list[Note]]:
+    """The arrays that are not pictures after their first `axes` axes, if their size is sane."""
+    images = [key for key, array in arrays.items() if is_image(array.shape[axes:], array.dtype)]
+    kept = {key: array for key, array in arrays.items() if key not in images}
+    if not kept:
+        raise InputError(f"{name} holds no arrays of steps, such as observations and actions.")
+    if packed:
+        check_size(
+            name, sum(prod(a.shape) * a.dtype.itemsize for a in kept.values()), packed=packed
+        )
+    return kept, left_out(images)
 
 
 def leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -79,6 +96,12 @@ def from_frame(source: str, frame: pd.DataFrame) -> pd.DataFrame:
                 cells = pa.array(column.map(_plain), from_pandas=True)
                 parts[-1] = from_arrow(source, pa.table({name: cells}), frame.index)
     return pd.concat(parts, axis=1) if parts else frame
+
+
+def frame_chunks(source: str, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """A DataFrame in chunks, each as `from_frame` gives it."""
+    size = chunk_rows(source, frame.shape[1])
+    return (from_frame(source, frame.iloc[i : i + size]) for i in range(0, len(frame), size))
 
 
 def first_cell(column: pd.Series) -> Any:

@@ -1,4 +1,4 @@
-"""What formats that store each episode apart share: Minari, in any storage, and d3rlpy."""
+"""What formats that store each episode apart share: Minari, d3rlpy and robomimic."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping

@@ -22,6 +22,11 @@ def read_hdf5(path: Path, file: h5py.File) -> Source:
         return _read_minari(path, file, numbers)
     if "num_episodes" in keys and "actions_0" in keys:
         return _read_d3rlpy(path, file, keys)
+    demos = file["data"] if isinstance(file.get("data"), h5py.Group) else ()
+    if numbers := sorted(int(key[5:]) for key in demos if re.fullmatch(r"demo_\d+", key)):
+        return _read_robomimic(path, file, numbers)
+    if "PYTABLES_FORMAT_VERSION" in file.attrs and "actions" not in keys:
+        raise InputError(f"{path} is a pandas or PyTables store. Save the table as Parquet.")
     arrays = _arrays(file)
     for array in arrays.values():
         _check_inside(path, array.id)
@@ -47,6 +52,31 @@ def _read_minari(path: Path, file: h5py.File, numbers: list[int]) -> Source:
         for n in numbers
     )
     return from_episodes(str(path), episodes, images, levels, final_state=True)
+
+
+def _read_robomimic(path: Path, file: h5py.File, numbers: list[int]) -> Source:
+    """`dones` may mark success, the last step or both, so it is not used."""
+    arrays = _arrays(file[f"data/demo_{numbers[0]}"])
+    roots = {key.partition("/")[0] for key in arrays}
+    root = "obs" if "obs" in roots else "states"  # Raw demonstrations have only the simulator's.
+    seen = {key: array for key, array in arrays.items() if key.partition("/")[0] == root}
+    names = {key: "observations" + key.removeprefix(root).replace("/", ".") for key in seen}
+    images = {names.pop(key) for key, a in seen.items() if is_image(a.shape[1:], a.dtype)}
+    final_state = bool(names) and all(f"next_{key}" in arrays for key in names)
+    read = _Reader(path, file)
+
+    def episode(number: int) -> Episode:
+        demo = f"data/demo_{number}"
+        found = {key: read(f"{demo}/{key}") for key in ("actions", "rewards") if key in arrays}
+        for key, name in names.items():
+            found[name] = read(f"{demo}/{key}")
+            if final_state:
+                found[name] = np.concatenate([found[name], read(f"{demo}/next_{key}")[-1:]])
+        return number, found
+
+    if "actions" not in arrays:
+        raise InputError(f"{path} has robomimic's layout, but its demonstrations have no actions.")
+    return from_episodes(str(path), map(episode, numbers), images, {}, final_state=final_state)
 
 
 def _read_d3rlpy(path: Path, file: h5py.File, keys: list[str]) -> Source:

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from causalgcrl.data import cells
 from causalgcrl.data.readers import sheets
+from causalgcrl.data.readers.decimals import Decimals
 from causalgcrl.data.source import Source, chunk_rows
 from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError, brief
@@ -35,7 +36,7 @@ def read_separated(name: str, head: str, blocks: Iterable[str]) -> Source:
     names = sheets.column_names(f"{name}, row {top + 1}", header)
     notes: list[Note] = []
     sample = islice(chain.from_iterable(islice(_rows(head, separator), top + 1, None)), 5000)
-    tidy = sheets.number_reader(sample, notes, separator)
+    tidy = Decimals(name, notes, separator).hint(sample)
     return Source(name, _chunks(name, blocks, separator, top + 1, names, notes), notes, tidy=tidy)
 
 

@@ -1,17 +1,12 @@
-"""What CSV files and workbooks share: a header under any titles, and a way to spell numbers."""
+"""What CSV files and workbooks share: a header under any titles."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
-from causalgcrl.data.cells import TEXT, plain_numbers
-from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError
 
 HEAD_ROWS = 100
-_SPACES = " \u00a0\u202f'’"
 Rows = Sequence[Sequence[Any]]
 
 
@@ -43,41 +38,3 @@ def column_names(place: str, header: Sequence[Any]) -> list[str]:
         raise InputError(f"{place}: these are not names. Add a row that names the columns.")
     names = [str(cell).strip().removeprefix("# ") for cell in header]
     return [name or f"column {i + 1}" for i, name in enumerate(names)]
-
-
-def number_reader(
-    sample: Iterable[object], notes: list[Note], separator: str = ""
-) -> Callable[[pd.Series], pd.Series]:
-    """A function that reads columns of text with the decimal mark that the sample shows.
-
-    Only cells that can be read one way count: 1,5 and 1.5 do, and 1,500 does not. With no such
-    cell, 1,500 stays text unless commas separate the cells, and is refused if it is used.
-    """
-    texts = {cell.strip() for cell in sample if isinstance(cell, str)}
-    points, commas = (set(filter(re.compile(_spelling(*m)).fullmatch, texts)) for m in (".,", ",."))
-    comma = len(commas - points) > len(points - commas)
-    if comma:
-        notes.append(Note("Numbers were read with a decimal comma."))
-    elif separator == ";" and not points - commas and any("." in cell for cell in points):
-        notes.append(Note("Numbers such as 1.500 were read as decimals, not thousands."))
-    point, group = ",." if comma else ".," if points - commas or separator == "," else ". "
-
-    def read(column: pd.Series) -> pd.Series:
-        if not comma:
-            column = plain_numbers(column)
-        if column.dtype.kind != "O":
-            return column
-        cells = column.astype(TEXT).str.strip()
-        spelled = cells.str.fullmatch(_spelling(point, group)).fillna(False)
-        if column.dtype == object:  # A workbook's own numbers are not spelled at all.
-            spelled &= column.map(type).eq(str)
-        plain = cells.str.replace(f"[{group}{_SPACES}]", "", regex=True).str.replace(point, ".")
-        return plain_numbers(cells.mask(spelled, plain))
-
-    return read
-
-
-def _spelling(point: str, group: str) -> str:
-    """The pattern of a number with this decimal mark, and this mark between thousands."""
-    whole = rf"([1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|\d*)"
-    return rf"[-+−]?{whole}([{point}]\d+)?([eE][-+]?\d+)?( ?%)?"

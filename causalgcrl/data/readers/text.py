@@ -15,22 +15,25 @@ from causalgcrl.data.readers.columns import from_arrow, from_frame
 from causalgcrl.data.readers.separated import read_separated
 from causalgcrl.data.source import Source, check_size
 from causalgcrl.errors import InputError
+from causalgcrl.files import Decoder
 
 BLOCK = 2**23
 """How many characters are parsed at once, and the most in a line."""
+START = 1024
+"""How many characters tell JSON from a table."""
 MAX_JSON_ARRAY = 2**27
 
 
-def read_text(path: Path, text: IO[str], consumed: Callable[[], int]) -> Source:
+def read_text(path: Path, file: IO[bytes], consumed: Callable[[], int]) -> Source:
     """`consumed` counts the file's own bytes read so far, so that a bomb shows itself early."""
-    start = text.read(1024)
+    decode = Decoder(path)
+    text = decode.open(file)
+    start = text.read(START)
     if not start.strip():
         raise InputError(f"{path} is empty. Export the table again.")
     if re.match(r"\s*\[\s*\{", start):
-        return Source(str(path), [_json_array(path, start + text.read(MAX_JSON_ARRAY))])
-    if start.count("\0") > len(start) / 20:
-        raise InputError(f"{path} is not a table. Save it as CSV in UTF-8, Excel or Parquet.")
-    blocks = _blocks(path, start, text, consumed)
+        return Source(str(path), [_json_array(path, decode(start + text.read(MAX_JSON_ARRAY)))])
+    blocks = map(decode, _blocks(path, start, text, consumed))
     if start.lstrip().startswith("{") or re.search(r"\.(nd)?json", path.name.lower()):
         return Source(str(path), _json_lines(path, blocks))
     head = next(blocks)

@@ -11,9 +11,10 @@ import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from causalgcrl.data.readers import sheets
-from causalgcrl.data.source import MAX_WHOLE_BYTES, Source, check_size, chunk_rows
+from causalgcrl.data.readers.decimals import Decimals
+from causalgcrl.data.source import MAX_WHOLE_BYTES, Source, check_size, chunk_rows, pick_tables
 from causalgcrl.data.trajectories import Note
-from causalgcrl.errors import InputError, suggest
+from causalgcrl.errors import InputError, brief
 
 MAX_CELLS = 30_000_000
 
@@ -26,13 +27,18 @@ def read_workbook(path: Path, archive: ZipFile | None, sheet: str | None) -> lis
         book = CalamineWorkbook.from_filelike(file)
     names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     if sheet is not None:
-        names = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
-        if not names:
-            raise InputError(f"{path} has no sheet {sheet!r}. {suggest(sheet, book.sheet_names)}")
+        names = pick_tables(path, book.sheet_names, sheet)
     label = str(path) if len(book.sheet_names) == 1 else None
     tables = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-    tables = [table for table in tables if table.height > 1 and table.width > 1] or tables[:1]
-    return [_read_sheet(label or f"{path}, sheet {table.name!r}", table) for table in tables]
+    unread = [name for name in book.sheet_names if name not in names and sheet is None]
+    wanted = [table for table in tables if table.height > 1 and table.width > 1] or tables[:1]
+    unread += [table.name for table in tables if table.height and table not in wanted]
+    sources = [_read_sheet(label or f"{path}, sheet {table.name!r}", table) for table in wanted]
+    for source in sources if unread else ():
+        source.notes.append(
+            Note(f"Sheets that are hidden or hold no table were not read: {brief(unread)}.")
+        )
+    return sources
 
 
 def _check_archive(path: Path, archive: ZipFile) -> None:
@@ -81,5 +87,5 @@ def _read_sheet(name: str, sheet: Any) -> Source:
             yield chunk.mask(chunk == "").dropna(how="all").infer_objects().set_axis(names, axis=1)
             start += len(part)
 
-    tidy = sheets.number_reader(chain.from_iterable(head[top + 1 :]), notes)
+    tidy = Decimals(name, notes).hint(chain.from_iterable(head[top + 1 :]))
     return Source(name, chunks(), notes, tidy=tidy)

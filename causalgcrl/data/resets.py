@@ -1,0 +1,165 @@
+"""What the states say about where episodes end: a reset moves them further than a step does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from causalgcrl.arrays import Bools, Floats
+
+FALSE_ALARM = 1e-6
+"""The level of each binomial test that may overrule a log's flags."""
+SAMPLE_ROWS = 50_000
+
+
+def differ(first: Floats, second: Floats) -> Bools:
+    """Which rows hold different states, beyond rounding and missing values."""
+    same = np.isclose(first, second, rtol=1e-4, atol=1e-6) | np.isnan(first) | np.isnan(second)
+    return np.asarray(~same.all(axis=1))
+
+
+def shifted(marks: Bools, rows: int) -> Bools:
+    """Each mark moved down by some rows, or up if that is negative."""
+    padded = np.pad(marks, abs(rows))
+    return padded[abs(rows) - rows :][: len(marks)]
+
+
+def mostly(hits: Bools, elsewhere: Bools) -> bool:
+    """Whether at least half are hits, which the rate elsewhere cannot explain."""
+    if not len(hits) or hits.mean() < 0.5:
+        return False
+    from scipy.special import bdtrc
+
+    rate = (elsewhere.sum() + 1) / (len(elsewhere) + 2)
+    return bool(bdtrc(hits.sum() - 1, len(hits), rate) < FALSE_ALARM)
+
+
+@dataclass(frozen=True)
+class Moves:
+    """A log's first rows, as evidence of how far an ordinary step moves the state."""
+
+    states: Floats
+    ends: Bools
+    """The rows that are said to end an episode."""
+    contradicted: Bools
+    """The rows whose logged next state is not the next row's."""
+
+    @cached_property
+    def ordinary(self) -> Bools:
+        """The steps that are clear of every end."""
+        clear = ~(self.ends | shifted(self.ends, 1) | shifted(self.ends, -1))
+        clear[-1] = False
+        return clear
+
+    @cached_property
+    def _scale(self) -> Floats:
+        """Each column's mean step, leaving aside the wildest. A constant one gets a tiny step."""
+        steps = _gap(self.states[:-1], self.states[1:])[self.ordinary[:-1]]
+        usual = np.minimum(steps, np.quantile(steps, 0.99, axis=0, method="lower")).mean(axis=0)
+        spread = np.ptp(np.quantile(np.nan_to_num(self.states), (0.01, 0.99), axis=0), axis=0)
+        return np.asarray(usual + 1e-3 * spread + 1e-12)
+
+    def _distance(self, first: Floats, second: Floats) -> Floats:
+        return np.asarray(np.linalg.norm(_gap(first, second) / self._scale, axis=1))
+
+    @cached_property
+    def _reach(self) -> float:
+        """Twice the distance that nine in ten ordinary steps stay within."""
+        steps = self._distance(self.states[:-1], self.states[1:])[self.ordinary[:-1]]
+        return 2 * float(np.quantile(steps, 0.9))
+
+    def jumps_in(self, states: Floats) -> Bools:
+        """The rows after which some states move beyond an ordinary step's reach."""
+        return np.append(self._distance(states[:-1], states[1:]) > self._reach, False)
+
+    @cached_property
+    def jumps(self) -> Bools:
+        return self.jumps_in(self.states) | self.contradicted
+
+    def resets_at(self, rows: Bools) -> bool:
+        """Whether the states jump after these rows, more than after others."""
+        return mostly(self.jumps[:-1][rows[:-1]], self.jumps[self.ordinary & ~rows])
+
+    def offset(self) -> int:
+        """How many rows after the ends the resets come: 1, -1, or else 0."""
+        first = self.states[:1]
+        # Where every episode starts in one state, arriving there shows a reset as a jump does.
+        home = np.append(~differ(self.states[1:], first), False)
+        for sign in (self.jumps, home):
+            if not self.ends[:-1].any() or sign[:-1][self.ends[:-1]].mean() > 0.25:
+                return 0
+        away = self._distance(self.states, first)
+        for offset in (1, -1):
+            rows = shifted(self.ends, offset)
+            if not (self.resets_at(rows) or mostly(home[rows], home[self.ordinary])):
+                continue
+            # A large first or last step is no reset. The log's own ends tell them apart.
+            moved, kept = (np.median(away[shifted(marks, 1)]) for marks in (rows, self.ends))
+            if moved <= 2 * kept and not (self.jumps[0] if offset > 0 else self.ends[-1]):
+                return offset
+        return 0
+
+    def runs_on_at(self, rows: Bools) -> bool:
+        """Whether the states go smoothly on after these rows, where a reset would have shown."""
+        starts = self.states[np.append(True, (self.ends & self.jumps)[:-1])]
+        here = self.states[:-1][rows[:-1]]
+        if not len(here):
+            return False
+        shown = self._distance(here, starts[np.arange(len(here)) % len(starts)]) > self._reach
+        return mostly(~self.jumps[:-1][rows[:-1]], ~shown)
+
+    def time_limit(self) -> int | None:
+        """The length after which episodes are reset without a flag, if there is one."""
+        step = steps_since(self.ends)
+        open_ = ~self.ends
+        open_[-1] = False
+        reached = np.bincount(step[open_])
+        jumped = np.bincount(step[open_ & self.jumps], minlength=len(reached))
+        for length in np.flatnonzero(2 * jumped[1:] >= reached[1:])[:10] + 2:
+            due = open_ & (step % length == length - 1)
+            if self.resets_at(due) and self._forgets(due):
+                return int(length)
+        return None
+
+    def _forgets(self, rows: Bools) -> bool:
+        """Whether the columns that the flagged resets move are moved after these rows too.
+
+        An hour of the day that wraps round moves one column, and leaves the others alone.
+        """
+        steps = _gap(self.states[:-1], self.states[1:]) / self._scale
+        if not (self.ends & self.jumps)[:-1].any():
+            return False
+        flagged = np.median(steps[(self.ends & self.jumps)[:-1]], axis=0) > 3
+        here = np.median(steps[rows[:-1]], axis=0) > 1.5
+        return bool(2 * (flagged & here).sum() > flagged.sum())
+
+    def start_region(self) -> tuple[Floats, Floats] | None:
+        """The box in which episodes start, if the states also jump into it without a flag.
+
+        Whole-number states are passed over, since grids often send the agent back to the start.
+        """
+        if not self.resets_at(self.ends) or not (np.nan_to_num(self.states) % 1).any():
+            return None
+        starts = np.nan_to_num(self.states[shifted(self.ends, 1)])
+        margin = np.ptp(starts, axis=0) / 4 + self._scale
+        box = starts.min(axis=0) - margin, starts.max(axis=0) + margin
+        unflagged, lands = self.jumps & self.ordinary, lands_in(self.states, box)
+        elsewhere = lands[self.ordinary & ~self.jumps]
+        found = mostly(lands[unflagged], elsewhere) and self._forgets(unflagged & lands)
+        return box if found else None
+
+
+def lands_in(states: Floats, box: tuple[Floats, Floats]) -> Bools:
+    """The rows whose next row's state lies in a box."""
+    return np.append(((states[1:] >= box[0]) & (states[1:] <= box[1])).all(axis=1), False)
+
+
+def steps_since(ends: Bools, first: int = 0) -> np.ndarray:
+    """Each row's place in its episode, where the first row's is `first`."""
+    rows = np.arange(len(ends))
+    return np.asarray(rows - np.maximum.accumulate(np.where(shifted(ends, 1), rows, -first)))
+
+
+def _gap(first: Floats, second: Floats) -> Floats:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(np.minimum(np.nan_to_num(abs(first - second)), 1e100))
