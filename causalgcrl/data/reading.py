@@ -195,8 +195,8 @@ def _choose(
     if not fitting:
         raise InputError("\n".join(errors[:5]))
     _only_one([log for log, _, _ in fitting])
-    for error in errors:
-        fitting[0][0].notes.append(Note(f"A sheet was not read. {error}"))
+    for reason in errors:
+        fitting[0][0].notes.append(Note(f"A sheet was not read. {reason}"))
     return fitting[0]
 
 

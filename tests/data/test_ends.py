@@ -7,7 +7,7 @@ import pytest
 
 from causalgcrl.data import read_trajectories
 
-NAMES = "observations actions rewards next_observations terminals timeouts".split()
+NAMES = ["observations", "actions", "rewards", "next_observations", "terminals", "timeouts"]
 
 
 @pytest.fixture(params=[10**6, 700])
