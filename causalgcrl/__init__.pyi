@@ -5,6 +5,7 @@ from .data import read_table as read_table
 from .data import read_trajectories as read_trajectories
 from .data import relabel as relabel
 from .errors import InputError as InputError
+from .evaluation import evaluate as evaluate
 from .graph import build_graph as build_graph
 from .graph import check_graph as check_graph
 from .graph import check_recoverability as check_recoverability
@@ -13,4 +14,7 @@ from .graph import draw_graph as draw_graph
 from .graph import open_path as open_path
 from .graph import read_graph as read_graph
 from .graph import recoverability_table as recoverability_table
+from .intervals import Estimate as Estimate
+from .policies import load_policy as load_policy
 from .sem import LinearSEM as LinearSEM
+from .sem import fit_sem as fit_sem

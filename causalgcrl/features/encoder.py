@@ -29,6 +29,8 @@ class Encoder:
         The names of those that hold labels.
     most : int
         A column with more labels than this is projected at random onto this many numbers.
+    only : collection of str, optional
+        The columns to encode; by default all.
 
     Attributes
     ----------
@@ -42,8 +44,10 @@ class Encoder:
         names: Sequence[str],
         labelled: Collection[str] = (),
         most: int = MAX_LEVELS,
+        only: Collection[str] | None = None,
     ) -> None:
-        order = sorted(range(len(names)), key=names.__getitem__)
+        used = (j for j, name in enumerate(names) if only is None or name in only)
+        order = sorted(used, key=names.__getitem__)
         self.numeric = np.array([j for j in order if names[j] not in labelled], dtype=int)
         scales = [_location_and_scale(values[:, j]) for j in self.numeric]
         self.center, self.scale = np.reshape(scales, (-1, 2)).T

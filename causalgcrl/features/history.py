@@ -1,5 +1,7 @@
 """The one summary of history. Fitting on a log and acting on a `History` share this code."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from causalgcrl.arrays import Floats, Ints
@@ -34,6 +36,8 @@ class Features:
         The most numbers for one categorical column, as in `Encoder`.
     schema : Schema, optional
         By default the log's own.
+    only : collection of str, optional
+        The state columns to use; by default all.
     """
 
     def __init__(
@@ -45,13 +49,14 @@ class Features:
         means: bool = False,
         most: int = MAX_LEVELS,
         schema: Schema | None = None,
+        only: Collection[str] | None = None,
     ) -> None:
         self.schema = schema or Schema.of(data)
         self.step, self.lags, self.means = step, lags, means
-        self.states = Encoder(data.states, data.state_names, data.categories, most)
+        self.states = Encoder(data.states, data.state_names, data.categories, most, only)
         self.actions = Encoder(data.actions, data.action_names, data.categories)
         gappy = np.flatnonzero(~np.isfinite(data.states).all(axis=0))
-        self.gappy = np.array(sorted(gappy, key=data.state_names.__getitem__), dtype=int)
+        self.gappy = np.array([j for j in dict.fromkeys(self.states.columns) if j in gappy], int)
         self.last_step = max(int(data.step.max(initial=0)), 1)
 
     def of_log(self, data: Trajectories, rows: Ints | None = None) -> Floats:
@@ -66,13 +71,17 @@ class Features:
 
     def of_history(self, history: History) -> Floats:
         """The features of the current state of each encoded history."""
+        return np.hstack(list(self.current_blocks(history).values()))
+
+    def current_blocks(self, history: History) -> dict[str, Floats]:
+        """The same, block by block."""
         n, t = len(history), history.step
         reach = MEMORY if self.means or len(self.gappy) else self.lags
         kept = np.union1d(np.arange(max(t - reach, 0), t + 1), np.arange(int(self.means)))
         states = history.states[:, kept]
         actions = np.zeros((n, len(kept), history.actions.shape[2]))
         actions[:, :-1] = history.actions[:, kept[:-1]]
-        blocks = self._blocks(
+        return self._blocks(
             states.reshape(n * len(kept), -1),
             actions.reshape(n * len(kept), -1),
             np.arange(n).repeat(len(kept)),
@@ -80,7 +89,6 @@ class Features:
             np.full(n, len(kept) - 1),
             np.full(n, t),
         )
-        return np.hstack(list(blocks.values()))
 
     def action(self, actions: Floats) -> Floats:
         """Encoded actions as features: an indicator for each discrete one. No action gives 0."""

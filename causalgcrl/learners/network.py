@@ -23,13 +23,13 @@ CHECKS = 8
 
 def squared(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Half the squared error. A target of NaN costs nothing."""
-    errors = np.nan_to_num(outputs - targets)
+    errors = np.where(np.isnan(targets), 0, outputs - targets)
     return (errors**2).sum(axis=1) / 2, errors
 
 
 def robust(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """The pseudo-Huber loss, which rare jumps cannot dominate."""
-    errors = np.nan_to_num(outputs - targets)
+    errors = np.where(np.isnan(targets), 0, outputs - targets)
     size = np.sqrt(1 + errors**2)
     return (size - 1).sum(axis=1), errors / size
 
@@ -93,7 +93,7 @@ class Network:
     ) -> Self:
         """Train by Adam, and keep the weights that do best on the `held` rows, untrained included.
 
-        That loss is kept as `score`.
+        That loss is kept as `score`, and the one at the start as `untrained`.
         """
         share = np.ones(len(inputs)) if weights is None else weights / weights.mean()
         share, targets = share.astype(np.float32), targets.astype(np.float32)
@@ -103,7 +103,8 @@ class Network:
         def score() -> float:
             return float(np.mean(share[test] * loss(self(inputs[test]), targets[test])[0]))
 
-        self.score, best, optimizer = score(), self.weights.copy(), Adam(self)
+        self.score = self.untrained = score()
+        best, optimizer = self.weights.copy(), Adam(self)
         for update in range(1, updates + 1):
             rows = train[rng.integers(len(train), size=BATCH)]
             decayed = rate * min(update / 20, 1.5 * (1 - update / (updates + 1)), 1)

@@ -1,0 +1,4 @@
+from .evaluator import Evaluator as Evaluator
+from .evaluator import evaluate as evaluate
+from .results import Comparison as Comparison
+from .results import Evaluation as Evaluation

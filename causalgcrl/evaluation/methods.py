@@ -1,0 +1,162 @@
+"""The two ways to measure a policy: in a model of the log or, for one step, doubly robustly."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from causalgcrl.data.history import History
+from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.evaluation.actors import Act
+from causalgcrl.evaluation.confounding import THRESHOLD, remaining_bias
+from causalgcrl.evaluation.measure import Measure
+from causalgcrl.evaluation.one_step import OneStep
+from causalgcrl.evaluation.population import Population
+from causalgcrl.evaluation.simulation import Trial
+from causalgcrl.evaluation.straying import Straying
+from causalgcrl.features.history import Features
+from causalgcrl.models.coverage import Coverage
+from causalgcrl.models.dynamics import FittedModel
+from causalgcrl.models.preparing import completed, modelled_episodes
+from causalgcrl.policies.support import Support
+
+REWEIGHTED = 0.2
+"""If the logs of the deconfounding weights spread more, the behaviour policy saw something hidden,
+and the model cannot replay it."""
+
+
+def _unconfounded(data: Trajectories) -> str:
+    if data.propensity is not None:
+        return "The logged propensities are the true ones."
+    return "Nothing outside the log drove both the actions and what followed."
+
+
+class ModelBased:
+    """Runs policies in a model of the log.
+
+    Parameters
+    ----------
+    population : Population
+        The log and its goal.
+    seed : int
+        Fixes the fit and the simulation.
+    """
+
+    def __init__(self, population: Population, seed: int) -> None:
+        self.population, self.seed = population, seed
+        self.episodes = modelled_episodes(population.data, np.random.default_rng(seed))
+
+    @cached_property
+    def model(self) -> FittedModel:
+        """The model, fitted when it is first needed."""
+        population, rng = self.population, np.random.default_rng(self.seed)
+        return FittedModel(
+            population.data.select(self.episodes), population.goal, population.horizon, rng
+        )
+
+    @cached_property
+    def behavior(self) -> dict[str, Measure]:
+        """The behaviour policy's outcomes: as logged or, past the log's end, as simulated."""
+        population = self.population
+        if population.horizon <= population.longest:
+            return population.behavior
+        return self._named(Trial(self.model, None, population.goals, self.seed).run())
+
+    @cached_property
+    def problem(self) -> str:
+        """Why the model cannot be trusted, if it cannot."""
+        if not self.model.next_state and self.population.horizon > 1:
+            return "No step's next state is known."
+        if remaining_bias(self.model) <= THRESHOLD:
+            return ""
+        return "Something hidden drives both actions and outcomes. The history only hints at it."
+
+    def assumptions(self) -> list[str]:
+        """What the estimates take on trust."""
+        names = {name for part in self.model.parts for name in part.names} - {"state", "step"}
+        past = "recent history" if names else "state"
+        return [_unconfounded(self.model.data), f"The {past} and the action decide what follows."]
+
+    def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:
+        """A policy's outcomes, and where it leaves the log."""
+        straying = Straying(*self._support, self.model.horizon)
+        measures = self._named(
+            Trial(self.model, act, self.population.goals, self.seed, straying).run()
+        )
+        for name, measure in measures.items():
+            logged = self.population.outcomes[name].logged
+            ends = (
+                (0, 1)
+                if name == "success"
+                else np.sort(np.append(logged, measure.outcomes))[[0, -1]]
+            )
+            widened = straying.widened(measure, measure.outcomes, *ends)
+            measures[name] = replace(widened, misfit=self._misfits.get(name, 0))
+        return measures, straying
+
+    @cached_property
+    def _support(self) -> tuple[Coverage, Support]:
+        data, rng = self.model.data, np.random.default_rng(self.seed)
+        return Coverage(data, self.model.features, rng), Support(data)
+
+    @cached_property
+    def _misfits(self) -> dict[str, float]:
+        """The model's error on the one policy whose outcomes are known, beyond chance."""
+        population, model = self.population, self.model
+        if np.log(model.reweighting).std() > REWEIGHTED or population.horizon > population.longest:
+            return {}
+        replayed = Trial(model, None, population.goals, self.seed, traced=False).run()
+        gaps = {k: v - population.behavior[k] for k, v in self._named(replayed).items()}
+        return {
+            name: max(gap.value**2 - gap.variance(population.groups), 0) ** 0.5
+            for name, gap in gaps.items()
+        }
+
+    def _named(self, measures: tuple[Measure, Measure]) -> dict[str, Measure]:
+        """By outcome, with a place in the influence for the episodes that the model left out."""
+        named = {}
+        for name, measure in zip(("success", "return"), measures, strict=True):
+            influence = np.zeros((2, len(self.episodes)))
+            influence[:, self.episodes] = measure.influence
+            named[name] = replace(measure, influence=influence)
+        return {name: named[name] for name in self.population.outcomes}
+
+
+class DoublyRobust:
+    """Scores policies on a log of one discrete decision. The parameters are `ModelBased`'s."""
+
+    problem = ""
+
+    def __init__(self, population: Population, seed: int) -> None:
+        self.population, self.seed, self.behavior = population, seed, population.behavior
+
+    def assumptions(self) -> list[str]:
+        """What the estimates take on trust."""
+        return [_unconfounded(self.population.data)]
+
+    def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:
+        """A policy's outcomes, and where it leaves the log."""
+        population, (data, scores, coverage, support) = self.population, self._fitted
+        first, targets = data.bounds[:-1], population.targets
+        past = History(data.states[first, None], np.empty((len(first), 0, len(data.action_names))))
+        actions = act(past, None if targets is None else targets[first], 1)
+        straying = Straying(coverage, support, 1)
+        straying.watch(past, actions, scores.free)
+        found, measures = scores.measures(coverage.features.schema.action_codes(actions)), {}
+        for (name, outcome), measure in zip(population.outcomes.items(), found, strict=True):
+            ends = (0, 1) if name == "success" else (outcome.logged.min(), outcome.logged.max())
+            measures[name] = straying.widened(measure, np.full(len(first), measure.value), *ends)
+        return measures, straying
+
+    @cached_property
+    def _fitted(self) -> tuple[Trajectories, OneStep, Coverage, Support]:
+        population, rng = self.population, np.random.default_rng(self.seed)
+        outcomes = [outcome.logged for outcome in population.outcomes.values()]
+        known, weights = (
+            ~population.outcomes[population.main].censored,
+            population.selection.weights,
+        )
+        scores = OneStep(population.data, outcomes, known, weights, population.groups, rng)
+        data = completed(population.data, rng)[0]
+        features = Features(data, only=population.data.state_names)
+        return data, scores, Coverage(data, features, rng), Support(data)

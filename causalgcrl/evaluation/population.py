@@ -1,0 +1,95 @@
+"""What a log says without a model: the behaviour policy's outcomes, and who is missing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalgcrl.arrays import Floats, Rng
+from causalgcrl.data.goal import Goal
+from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.evaluation.measure import Measure
+from causalgcrl.evaluation.observed import Outcomes
+from causalgcrl.evaluation.selection import find_selection
+from causalgcrl.models import followup
+from causalgcrl.models.progress import sampled_goals
+
+
+class Population:
+    """A log followed to the horizon, and weighted to stand for those it was drawn from.
+
+    Parameters
+    ----------
+    data : Trajectories
+        The log.
+    goal : Goal
+        What counts as success.
+    horizon : int, optional
+        By default the longest episode's length.
+    population_success : float, optional
+        The success rate before episodes were dropped.
+
+    Attributes
+    ----------
+    outcomes : dict
+        The episodes' `success` if there is a goal, and `return` if there are rewards. The first
+        is the one that verdicts go by.
+    behavior : dict
+        The behaviour policy's mean of each.
+    """
+
+    def __init__(
+        self,
+        data: Trajectories,
+        goal: Goal,
+        horizon: int | None,
+        population_success: float | None,
+        rng: Rng,
+    ) -> None:
+        self.flagged = data.terminal is not None or data.timeout is not None
+        data, self.horizon = followup.followed(data, horizon)
+        self.goal, self.longest = goal, int(followup.lengths(data).max())
+        members = data.episode if data.cluster is None else data.cluster
+        self.groups = np.unique(members[data.bounds[:-1]], return_inverse=True)[1]
+        self.goals: Floats | None = sampled_goals(data, rng) if goal.kind == "any" else None
+        self.targets = goal.targets(data)
+        if self.goals is not None:
+            self.targets = rng.choice(self.goals, data.n_episodes)[data.episode]
+        self.outcomes: dict[str, Outcomes] = {}
+        if self.targets is not None:
+            self.outcomes["success"] = Outcomes.success(data, goal, self.targets)
+        if data.rewards is not None:
+            self.outcomes["return"] = Outcomes.returns(data)
+        self.main = next(iter(self.outcomes))
+        outcome, binary = self.outcomes[self.main].logged, goal.kind in ("target", "logged")
+        self.selection = find_selection(data, outcome, binary, population_success, self.groups, rng)
+        self.only_successes = binary and bool(outcome.all()) and population_success != 1
+        weights = self.selection.weights
+        self.data = replace(data, weight=weights[data.episode])
+        self.behavior = {
+            name: Measure.mean_of(found.uncensored(data, weights, rng), weights, found.logged)
+            for name, found in self.outcomes.items()
+        }
+
+    @property
+    def measure(self) -> str:
+        """What the main outcome is, in words."""
+        what = "mean return" if self.main == "return" else f"chance of {self.goal.text}"
+        return f"{what}, over {self.horizon:,} step{'s' if self.horizon > 1 else ''}"
+
+    def assumptions(self) -> list[str]:
+        """What the behaviour policy's figure takes on trust."""
+        found, outcome = [self.selection.assumption], self.outcomes[self.main]
+        if outcome.censored.any():
+            found.append(
+                f"{outcome.censored.sum():,} episodes were cut short for reasons that the log shows."
+            )
+            naive = np.average(outcome.logged, weights=self.selection.weights)
+            if not self.flagged and abs(naive - self.behavior[self.main].value) > 0.005:
+                found[-1] += (
+                    f" If they ended for good, behaviour scores {naive:.3f}: flag them with --terminal."
+                )
+        if not np.isfinite(self.data.states).all():
+            found.append("Missing values are missing at random.")
+        if self.horizon > self.longest:
+            found.append(f"Nothing changes after step {self.longest:,}, where the log stops.")
+        return found

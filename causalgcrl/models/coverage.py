@@ -1,0 +1,58 @@
+"""Whether a log holds any step like a given one."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from causalgcrl.arrays import Floats, Rng
+from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.features.history import Features
+from causalgcrl.features.states import StateIndex, recur
+
+MAX_POINTS = 30_000
+REACH = 2.0
+"""A model is trusted less and less over this many standard deviations beyond the log."""
+
+
+class Coverage:
+    """The doubt, from 0 to 1, that a log says anything about a state and an action.
+
+    It is the share of its prior variance that a Gaussian process would have left at the distance
+    of the nearest logged step, beyond the distance at which logged steps lie from each other.
+    Where states recur, and for an action that was never logged, only an exact match will do.
+
+    Parameters
+    ----------
+    data : Trajectories
+        The log, without gaps in its states.
+    features : Features
+        Says which state columns count, and how to scale them.
+    """
+
+    def __init__(self, data: Trajectories, features: Features, rng: Rng) -> None:
+        self.features, self.discrete = features, data.action_table is not None
+        rows = np.flatnonzero(data.acted)
+        points = self._points(data.states[rows], data.actions[rows])
+        self.index = StateIndex(points) if self.discrete and recur(points) else None
+        if self.index is None:
+            some = rng.permutation(len(rows))[:MAX_POINTS]
+            self.tree, episode = KDTree(points[some]), data.episode[rows[some]]
+            distance, near = self.tree.query(points[some[:500]], [*range(1, 9)], eps=0.5)
+            others = np.append(episode, -1)[near] != episode[:500, None]
+            gaps = np.where(others.any(axis=1), distance[range(len(near)), others.argmax(1)], 0)
+            self.usual = float(np.quantile(np.nan_to_num(gaps, posinf=0), 0.99))
+
+    def doubt(self, states: Floats, actions: Floats) -> Floats:
+        """The doubt about each step."""
+        points = self._points(states, actions)
+        if self.index is not None:
+            return (self.index(points) == len(self.index) - 1).astype(float)
+        excess = np.maximum(self.tree.query(points, eps=0.5)[0] - self.usual, 0)
+        doubt = 1 - np.exp(-((excess / REACH) ** 2))
+        if self.discrete:
+            doubt[self.features.schema.action_codes(actions) < 0] = 1
+        return np.asarray(doubt)
+
+    def _points(self, states: Floats, actions: Floats) -> Floats:
+        """Another discrete action is no stand-in, so those lie far apart."""
+        taken = self.features.actions(actions) * (2 * REACH if self.discrete else 1)
+        return np.hstack([self.features.states(states), taken])

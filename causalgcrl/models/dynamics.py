@@ -1,0 +1,258 @@
+"""A simulator fitted to a log. No goal enters its dynamics, so nothing conditions on a collider."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from causalgcrl.arrays import Bools, Floats, Ints, Rng
+from causalgcrl.data.goal import Goal
+from causalgcrl.data.history import History
+from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.envs.simulator import Simulator, Transition
+from causalgcrl.features.history import Features
+from causalgcrl.models import followup
+from causalgcrl.models.inputs import LAGS, drivers
+from causalgcrl.models.part import Blocks, Part, Rows
+from causalgcrl.models.preparing import completed, deconfounding, held_out
+from causalgcrl.models.states import NextState
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+LEAF = 10
+STALE = 0.05
+"""The weight of a step with a carried-forward value, against a complete one's."""
+FEW_REWARDS = 10
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Draw:
+    """One possible outcome of a step, with the log's rows that lent its parts."""
+
+    states: Floats
+    rewards: Floats
+    ended: Bools
+    donors: list[Ints]
+
+
+class FittedModel(Simulator[Ints]):
+    """The dynamics, rewards, endings and behaviour policy of a log, as a simulator.
+
+    Its states are the log's, followed by any other goal columns, with labels as codes. An
+    episode's hidden trait is the logged row that it started from. Where rival models fit equally
+    well, each drives a share of the batch.
+
+    Parameters
+    ----------
+    data : Trajectories
+        A log that `followup.followed` returned. Its sampling weights are honoured.
+    goal : Goal
+        Says which columns matter.
+    horizon : int
+        The number of steps in a full episode.
+    rng : numpy.random.Generator
+        Seeds the fit.
+    leaf : int
+        The fewest donors in a leaf. More makes a smoother model that leans more on its means.
+    """
+
+    def __init__(
+        self, data: Trajectories, goal: Goal, horizon: int, rng: Rng, leaf: int = LEAF
+    ) -> None:
+        self.data, fresh = completed(data, rng)
+        data, self.goal, self.horizon, self.leaf = self.data, goal, horizon, leaf
+        self.state_names, self.action_names = data.state_names, data.action_names
+        self.goal_names = data.goal_names
+        self.goal_columns = [data.state_names.index(name) for name in data.goal_names]
+        scored = goal.strategy != "return" and goal.kind != "mean_return"
+        self.drivers = drivers(data, data.goal_names if scored else (), rng)
+        self.features = Features(data, step=True, lags=LAGS, means=True, only=self.drivers)
+        self.schema = self.features.schema
+        self.complete = fresh[:, np.isin(data.state_names, self.drivers)].all(axis=1)
+        self.weights = np.ones(len(data)) if data.weight is None else data.weight
+        self.reweighting = deconfounding(data, rng)
+        index = np.flatnonzero(followup.steps(data))
+        self.rows = Rows(
+            index,
+            self.features.blocks(data, index),
+            self.action_features(data.actions[index]),
+            self.weights[index] * np.where(self.complete[index], 1, STALE),
+            ~held_out(data, rng)[index],
+            data.episode[index],
+        )
+        self._fit(
+            replace(self.rows, weights=self.rows.weights * self.reweighting[index]), fresh, rng
+        )
+        self._seed = rng.integers(2**31)
+        self._trim()
+
+    @property
+    def parts(self) -> list[Part]:
+        """The parts of a step that the log calls for."""
+        found = self.next_state and self.next_state.part, self.outcome, self.leaving, self.blind
+        return [part for part in found if part]
+
+    def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
+        """Logged first states, by systematic sampling."""
+        first = self.data.bounds[:-1]
+        running = np.cumsum(self.weights[first] * np.where(self.complete[first], 1, STALE))
+        places = (np.arange(n) + rng.random()) * running[-1] / n
+        rows = rng.permutation(first[np.searchsorted(running, places)])
+        return self.data.states[rows], rows
+
+    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+        """What follows `actions`."""
+        (draw,) = self.draw(history, self.features.current_blocks(history), hidden, actions, rng)
+        return Transition(draw.states, draw.rewards, draw.ended)
+
+    def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
+        """The actions of similar logged steps."""
+        return self.behavior(history, hidden, rng)[0], None
+
+    def behavior(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, Bools]:
+        """The behaviour policy's actions, and where it had no choice."""
+        part, now = self._behavior, history.states[:, -1]
+        blocks, none = self.features.current_blocks(history), np.empty((len(now), 0))
+        ((drawn, donors),) = part.draw(part.inputs(blocks, none, self._aim(now, hidden)), rng)
+        actions, forced = self.data.actions[donors], self.forced[donors]
+        if self.schema.action_table is None:
+            smooth = drawn[:, : actions.shape[1]].clip(*self.schema.action_range)
+            actions = np.where(forced[:, None] | ~part.amounts[: actions.shape[1]], actions, smooth)
+        return actions, forced
+
+    def graph(self) -> nx.DiGraph[str]:
+        """The graph that the model assumes: nothing hidden drives both actions and outcomes."""
+        from causalgcrl.graph.reading.building import build_graph
+
+        edges = ["H[t] -> A[t]", "H[t], A[t] -> H[t+1], R[t]", "H[t+1] -> R[t]"]
+        return build_graph(edges, horizon=self.horizon + 1)
+
+    @cached_property
+    def forced(self) -> Bools:
+        """The rows that begin a step without a choice of action."""
+        forced = followup.steps(self.data)
+        forced[self.data.decisions] = False
+        return forced
+
+    def draw(
+        self,
+        history: History,
+        blocks: Blocks,
+        hidden: Ints,
+        actions: Floats,
+        rng: Rng,
+        draws: int = 1,
+    ) -> list[Draw]:
+        """Independent outcomes of one step, given the histories' `blocks` of features."""
+        now, taken, results = history.states[:, -1], self.action_features(actions), []
+        moves = [(now, hidden)] * draws
+        if self.next_state:
+            moves = self.next_state.draw(now, blocks, taken, rng, draws)
+        unseen = np.full(len(now), history.step == self.horizon - 1 and self._ends_unseen)
+        for following, lent in moves:
+            donors, rewards, ended = [lent], np.zeros(len(now)), np.zeros(len(now), dtype=bool)
+            if self.outcome:
+                inputs = self.outcome.inputs(blocks, taken, self._after(now, following, hidden))
+                ((values, lent),) = self.outcome.draw(inputs, rng)
+                donors, rewards, ended = [*donors, lent], values[:, 0], values[:, 1] > 0.5
+            left = np.zeros(len(now), dtype=bool)
+            if self.leaving:
+                ((values, lent),) = self.leaving.draw(self.leaving.inputs(blocks, taken), rng)
+                donors, left = [*donors, lent], values[:, 0] > 0.5
+            if self.blind and (left | unseen).any():
+                inputs = self.blind.inputs(blocks, taken, left[:, None])
+                ((values, lent),) = self.blind.draw(inputs, rng)
+                donors, rewards = [*donors, lent], np.where(left | unseen, values[:, 0], rewards)
+            following = np.where((left | unseen)[:, None], now, following)
+            rewards = rewards.round() if self._whole_rewards else rewards
+            results.append(Draw(following, rewards, ended | left, donors))
+        return results
+
+    def action_features(self, actions: Floats) -> Floats:
+        """Actions as inputs. Doses keep their order, and a visit without an action is flagged."""
+        columns, table = [self.features.action(actions)], self.schema.action_table
+        if table is not None and len(table) > 3:
+            columns.append(self.features.actions(actions)[:, : len(self.features.actions.numeric)])
+        if table is None and self.forced.any():
+            columns.append(np.isnan(actions).any(axis=1, keepdims=True))
+        return np.hstack(columns, dtype=np.float32)
+
+    def _fit(self, rows: Rows, fresh: Bools, rng: Rng) -> None:
+        """A step whose next state was not logged still tells of its reward, and of an ending."""
+        data, index = self.data, rows.index
+        assert data.terminal is not None
+        rewards = np.zeros(len(data)) if data.rewards is None else data.rewards
+        rewards = np.where(np.isfinite(rewards), rewards, 0)
+        self._whole_rewards = np.array_equal(rewards, rewards.round())
+        amount = len(np.unique(rewards)) > FEW_REWARDS
+        linked, ended = data.linked[index], data.terminal[index]
+        last = data.step[index] == self.horizon - 1
+        self._ends_unseen = bool(last.any() and linked[last].mean() < 0.5)
+
+        def part(on: Rows, columns: list[Floats | Bools], given: Floats | None, paid: bool) -> Part:
+            amounts = np.arange(len(columns)) < (amount and paid)
+            targets = np.column_stack(columns).astype(float)
+            return Part(on, targets, amounts, rng, leaf=self.leaf, given=given, thresholds=True)
+
+        self.next_state: NextState | None = None
+        self.outcome: Part | None = None
+        self.leaving: Part | None = None
+        self.blind: Part | None = None
+        if linked.any():
+            moves = rows.where(linked)
+            at, stale = moves.index, np.where(self.complete[moves.index + 1], 1, STALE)
+            seen = replace(moves, weights=moves.weights * stale)
+            self.next_state = NextState(data, fresh, seen, self.drivers, rng, self.leaf)
+            if rewards[at].any() or data.terminal[at].any():
+                after = self._after(data.states[at], data.states[at + 1], at)
+                self.outcome = part(seen, [rewards[at], data.terminal[at]], after, True)
+        if (left := ended & ~linked).any():
+            self.leaving = part(rows, [left], None, False)
+        if (blind := left | (last & ~linked & self._ends_unseen)).any():
+            self.blind = part(rows.where(blind), [rewards[index[blind]]], left[blind, None], True)
+
+    @cached_property
+    def _behavior(self) -> Part:
+        data, index, rng = self.data, self.rows.index, np.random.default_rng(self._seed)
+        actions, amounts = (
+            data.actions[index],
+            [n not in data.categories for n in data.action_names],
+        )
+        if self.schema.action_table is not None:
+            actions = self.rows.actions
+            amounts = [False] * actions.shape[1]
+        part = Part(
+            replace(self.rows, actions=np.empty((len(index), 0), dtype=np.float32)),
+            np.column_stack([actions, self.forced[index]]).astype(float),
+            np.array([*amounts, False]),
+            rng,
+            leaf=self.leaf,
+            given=self._aim(data.states[index], index),
+            thresholds=True,
+        )
+        part.models = part.models[:1]
+        self._trim(part)
+        return part
+
+    def _trim(self, *others: Part) -> None:
+        """Compute no more history than some part takes."""
+        names = {name for part in (*self.parts, *others) for name in part.names}
+        self.features.lags = max((int(name[-1]) for name in names if name[-1].isdigit()), default=0)
+        self.features.means = any(name.startswith(("mean", "first")) for name in names)
+
+    def _aim(self, states: Floats, rows: Ints) -> Floats | None:
+        """Where the logged goal lies from some states, which rewards and actions may depend on."""
+        if self.data.desired is None or self.goal.tolerance is None:
+            return None
+        achieved, desired = states[:, self.goal_columns], np.nan_to_num(self.data.desired[rows])
+        distance = self.goal.distance(achieved, desired)[:, None]
+        return np.arcsinh(np.hstack([(desired - achieved) / self.goal.tolerance, distance]))
+
+    def _after(self, now: Floats, following: Floats, rows: Ints) -> Floats:
+        encoded, aim = self.features.states(following), self._aim(following, rows)
+        change = encoded - self.features.states(now)
+        return np.hstack([encoded, change] + ([] if aim is None else [aim]))
