@@ -285,7 +285,7 @@ def test_a_sheet_that_is_not_read_is_named(table, check, said, tmp_path):
 
 def test_codes_stay_apart(tmp_path):
     text = "episode,s,a,site,dose\n0,250.1,0,007,0.5\n0,250.10,0,7,0.50\n"
-        "0,250,0,7,2\n0,250.0,0,7,2.0\n"
+    text += "0,250,0,7,2\n0,250.0,0,7,2.0\n"
     (path := tmp_path / "log.csv").write_text(text)
     assert read_table(path).nunique()[["s", "site", "dose"]].tolist() == [4, 2, 2]
     assert len(read_trajectories(path, categorical="s").categories["s"]) == 4
