@@ -1,3 +1,8 @@
+from .effect import Effect as Effect
+from .effect import MeanEstimate as MeanEstimate
+from .overlap import Overlap as Overlap
+from .run import bound_cells as bound_cells
+from .run import estimate as estimate
 from .sensitivity import confounding_bounds as confounding_bounds
 from .sensitivity import confounding_weights as confounding_weights
 from .sensitivity import crossing_gamma as crossing_gamma

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -18,6 +19,8 @@ from causalgcrl.graph.identifying.formulas import Formula, Probability, Sum, one
 from causalgcrl.graph.refuting.contraction import Table, check_size, contract, multiply
 
 MAX_LEVELS, MAX_RESAMPLES = 1_000, 100_000
+FEW_STRATA = 20
+_COUNTS = re.compile(r"(?i)n|counts?|freq(uency)?|pop(ulation)?|share|prop(ortion)?|percent")
 
 
 class EmptyStratumWarning(UserWarning):
@@ -31,10 +34,16 @@ class Sample:
     codes: dict[int, Ints]
     weights: Floats
     counts: Floats
+    clusters: Ints | None = None
+    """Each row's cluster, numbered from 0, if whole clusters are to be resampled."""
 
     def resampled(self, rng: Rng) -> Sample:
-        size = self.counts.sum()
-        drawn = rng.multinomial(round(size), self.counts / size).astype(float)
+        if self.clusters is None:
+            size = self.counts.sum()
+            drawn = rng.multinomial(round(size), self.counts / size).astype(float)
+        else:
+            size = self.clusters.max() + 1
+            drawn = self.counts * rng.multinomial(size, np.full(size, 1 / size))[self.clusters]
         return Sample(self.codes, self.weights, drawn)
 
 
@@ -109,13 +118,19 @@ def estimate(
     """See `Result.estimate`. `frames` has the selected rows under True, the rest under False."""
     if not 0 <= bootstrap <= MAX_RESAMPLES or not 0 < level < 1:
         raise InputError(f"bootstrap must be 0 to {MAX_RESAMPLES:,}, and level between 0 and 1.")
-    names, needs = estimand.diagram.names, _needs(estimand, axes)
+    names, needs = estimand.diagram.names, needed_columns(estimand, axes)
     if clash := {"probability", "low", "high"} & {names[axis] for axis in axes}:
         raise InputError(f"the result has a column {min(clash)!r} of its own. Rename that node.")
-    cleaned = {
-        selected: _columns(frames[selected], estimand, nodes, selected, weights, counts)
-        for selected, nodes in needs.items()
+    headers = {
+        selected: [str(label).strip() for label in getattr(frame, "columns", ())]
+        for selected, frame in frames.items()
     }
+    cleaned = {}
+    for selected, nodes in needs.items():
+        # A column that only the other table has is that table's. One that neither has is an error.
+        elsewhere = set(headers[not selected]) - set(headers[selected])
+        own = (None if name in elsewhere else name for name in (weights, counts))
+        cleaned[selected] = _columns(frames[selected], estimand, nodes, selected, *own)
     levels = {
         node: _levels(names[node], [frame[node] for frame in cleaned.values() if node in frame])
         for node in sorted(set().union(*needs.values()))
@@ -138,11 +153,12 @@ def estimate(
         result["high"] = np.quantile(np.nan_to_num(draws, nan=1), (1 + level) / 2, axis=0)
         result.loc[np.isnan(point), ["low", "high"]] = np.nan
     missing = int(np.isnan(point).sum())
-    result.attrs["empty_strata"] = _empty(evaluation, estimand, levels) if missing else []
+    result.attrs["empty_strata"] = empty_strata(evaluation, estimand, levels) if missing else []
     if missing:
         warnings.warn(
             f"{missing:,} of {len(point):,} probabilities are undefined:"
-            f" {brief(result.attrs['empty_strata'], 3)}. Merge rare values, or collect more rows.",
+            f" {brief(result.attrs['empty_strata'], 3)}. Columns must be discrete: merge rare"
+            " values, or ask `estimate` for a mean.",
             EmptyStratumWarning,
             stacklevel=3,
         )
@@ -154,7 +170,7 @@ def _terms(formula: Formula) -> Iterator[Probability]:
         yield from _terms(factor.body) if isinstance(factor, Sum) else [factor]
 
 
-def _needs(estimand: Estimand, axes: list[int]) -> dict[bool, set[int]]:
+def needed_columns(estimand: Estimand, axes: list[int]) -> dict[bool, set[int]]:
     """The columns to read from each source. A variable that no term uses still needs its levels."""
     needs: dict[bool, set[int]] = {}
     for term in _terms(estimand.formula):
@@ -222,6 +238,9 @@ def _columns(
         return values.where(seen, values[seen].iloc[0])
 
     table = pd.DataFrame({node: variable(node) for node in sorted(nodes)})
+    if not weights and not counts:
+        used = [name for name in printed if name in map(str, diagram.names)]
+        refuse_unnamed_counts(source, frame.set_axis(printed, axis=1), used)
     table["weight"] = column(weights, numeric=True) if weights else 1.0
     table["count"] = column(counts, numeric=True) if counts else 1.0
     if (table["count"][kept] % 1).any():
@@ -231,12 +250,38 @@ def _columns(
     return table[kept]
 
 
+def refuse_unnamed_counts(source: str, table: pd.DataFrame, nodes: Sequence[str]) -> None:
+    """Refuse what looks like a census whose counts were not named, lest each row count as one.
+
+    That is a table in which no combination of discrete `nodes` occurs twice, beside a column of
+    amounts. Either the combinations are all that there can be, or the column has a name for counts.
+    """
+    amounts = table.loc[:, ~table.columns.isin(nodes)].select_dtypes("number")
+    if amounts.empty or len(table) < 2:
+        return
+    strata = table[list(nodes)]
+    if (strata.select_dtypes("floating") % 1 > 0).any(axis=None) or strata.duplicated().any():
+        return
+    sizes = [size for size in strata.nunique() if size > 1]
+    complete = prod(sizes) == len(table) and (len(sizes) > 1 or len(table) <= FEW_STRATA)
+    for name, column in amounts.items():
+        numbers_rows = (column.diff().iloc[1:] == 1).all()
+        if (complete and not numbers_rows) or _COUNTS.fullmatch(name):
+            raise InputError(
+                f"{source}: no two rows are alike, and {name} may say how many each stands for."
+                f" Name it with counts (--counts {name}) or weights, or else remove the column."
+            )
+
+
 def _levels(name: str, columns: list[pd.Series]) -> pd.Index:
     """The values that a variable takes in either source."""
     each = [pd.Index(list(column.unique()[: MAX_LEVELS + 1])) for column in columns]
     values = list(dict.fromkeys(value for own in each for value in own.tolist()))
     if len(values) > MAX_LEVELS:
-        raise InputError(f"{name} has over {MAX_LEVELS:,} values. Group them into a few bins.")
+        raise InputError(
+            f"{name} must be discrete, but has over {MAX_LEVELS:,} values. Group them into a few"
+            " bins, or ask `estimate` for a mean."
+        )
     if len(each) > 1 and len(values) == sum(map(len, each)):
         found = " against ".join(brief(map(repr, own.tolist()), 3) for own in each)
         raise InputError(f"the two tables share no value of {name}: {found}. Code them alike.")
@@ -255,7 +300,9 @@ def _sample(frame: pd.DataFrame, levels: dict[int, pd.Index]) -> Sample:
     return Sample(codes, distinct.index.get_level_values("weight").to_numpy(), distinct.to_numpy())
 
 
-def _empty(evaluation: Evaluation, estimand: Estimand, levels: dict[int, pd.Index]) -> list[str]:
+def empty_strata(
+    evaluation: Evaluation, estimand: Estimand, levels: dict[int, pd.Index]
+) -> list[str]:
     """The first hundred empty strata of each term, in words."""
     found = []
     for term, (axes, strata) in evaluation.empty.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import networkx as nx
@@ -55,7 +56,10 @@ def queries_by_step(graph: nx.DiGraph, text: str) -> dict[int | None, Query]:
     steps = range(1 - min([0, *offsets]), horizon + 1 - max([0, *offsets])) if offsets else [0]
     queries = {
         t or None: Query(
-            *(tuple(_node(graph, term.node(t, horizon), text) for term in part) for part in parts)
+            *(
+                tuple(node_named(graph, term.node(t, horizon), text) for term in part)
+                for part in parts
+            )
         )
         for t in steps
     }
@@ -78,19 +82,25 @@ def _terms(text: str) -> tuple[list[Term], list[Term], list[Term]]:
         raise fault(text, f"leave the values out of {clip(text)}: the verdict covers all of them.")
     do: list[Term] = []
     given: list[Term] = []
-    inside = False
-    for item in split_outside_quotes(",", sides[1])[::2] if len(sides) == 2 else []:
-        item = item.strip()
-        if opening := None if inside else re.match(r"(?i)do\s*\(", item):
-            inside, item = True, item[opening.end() :]
-        (do if inside else given).extend(parse_names(item.removesuffix(")" * inside), text))
-        inside = inside and not item.endswith(")")
-    if inside:
-        raise fault(text, f"do( is not closed in {clip(text)}. {_SHAPE}")
+    for item, is_set in items_after_bar(sides[1], text) if len(sides) == 2 else ():
+        (do if is_set else given).extend(parse_names(item, text))
     return parse_names(sides[0], text), do, given
 
 
-def _node(graph: nx.DiGraph, name: str, text: str) -> str:
+def items_after_bar(side: str, text: str) -> Iterator[tuple[str, bool]]:
+    """Each item in the right `side` of the query `text`, and whether it stands inside do( )."""
+    inside = False
+    for item in split_outside_quotes(",", side)[::2]:
+        item = item.strip()
+        if opening := None if inside else re.match(r"(?i)do\s*\(", item):
+            inside, item = True, item[opening.end() :]
+        yield item.removesuffix(")" * inside), inside
+        inside = inside and not item.endswith(")")
+    if inside:
+        raise fault(text, f"do( is not closed in {clip(text)}. {_SHAPE}")
+
+
+def node_named(graph: nx.DiGraph, name: str, text: str) -> str:
     """The node of that name. Nodes that are not strings go by their printed form."""
     if name in graph:
         return name

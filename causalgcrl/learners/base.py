@@ -37,6 +37,15 @@ class Regressor(RegressorMixin):
     _predict: Callable[..., Floats]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the model, and return it.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        y : array of shape (rows,)
+            The target.
+        """
         return self._check_and_fit(X, y)
 
     def _check_and_fit(self, X: ArrayLike, y: ArrayLike, *extra: Any) -> Self:
@@ -45,6 +54,13 @@ class Regressor(RegressorMixin):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
+        """The predicted mean of each row.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        """
         table = _checked(self, X)
         return self._predict(table)
 
@@ -56,6 +72,15 @@ class Classifier(ClassifierMixin):
     _predict: Callable[..., Floats]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the model, and return it.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        y : array of shape (rows,)
+            The target.
+        """
         return self._check_and_fit(X, y)
 
     def _check_and_fit(self, X: ArrayLike, y: ArrayLike, *extra: Any) -> Self:
@@ -68,10 +93,24 @@ class Classifier(ClassifierMixin):
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each row's probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        """
         table = _checked(self, X)
         return self._predict(table) if len(self.classes_) > 1 else np.ones((len(table), 1))
 
     def predict(self, X: ArrayLike) -> Any:
+        """Each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 

@@ -22,7 +22,17 @@ LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
 
 
 def make_learner(name: str, kind: Kind, seed: int = 0) -> Any:
-    """A new estimator of the given name."""
+    """A new estimator.
+
+    Parameters
+    ----------
+    name : str
+        A key of `LEARNERS`.
+    kind : {"Classifier", "Regressor"}
+        Whether it will predict labels or numbers.
+    seed : int
+        Its `random_state`, if it has one.
+    """
     if name not in LEARNERS:
         raise InputError(f"Unknown learner {name!r}. {suggest(name, LEARNERS)}")
     module, stem, settings = LEARNERS[name]

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from causalgcrl.arrays import Bools, Floats, Ints, Numbers
 from causalgcrl.errors import InputError
-from causalgcrl.learners.catalog import Kind, fit_learner
+from causalgcrl.learners.catalog import Kind, fit_learner, make_learner
 
 
 def assign_folds(groups: ArrayLike, folds: int = 5, seed: int = 0) -> Ints:
@@ -84,14 +84,16 @@ class CrossFit:
         fold = self.fold if fold is None else fold
         predicted = np.zeros(len(X) if self.classes is None else (len(X), len(self.classes)))
         for number, model in self.models.items():
-            rows = np.flatnonzero(fold == number)
+            rows = np.flatnonzero((fold == number) | (fold < 0))
             if not len(rows):
                 continue
             if self.classes is None:
-                predicted[rows] = model.predict(X[rows])
+                predicted[rows] += model.predict(_take(X, rows))
             else:
-                shares = 1 if model is None else model.predict_proba(X[rows])
-                predicted[np.ix_(rows, self.seen[number])] = shares
+                shares = [1] if model is None else model.predict_proba(_take(X, rows)).T
+                for column, share in zip(self.seen[number], shares, strict=True):
+                    predicted[:, column][rows] += share
+        predicted[fold < 0] /= len(self.models)
         return predicted
 
 
@@ -123,6 +125,7 @@ def cross_fit(
         Each row's episode or cluster.
     folds : int or array of shape (rows,)
         How many folds, or each row's fold from `assign_folds`, for models that must share them.
+        A row of fold -1 is fitted by every model, and predicted by their mean.
     seed : int
         Seeds the folds and the learner.
     sample_weight : array of shape (rows,), optional
@@ -136,30 +139,36 @@ def cross_fit(
         If the rows to be fitted all lie in one fold.
     """
     fold = assign_folds(groups, int(folds), seed) if np.ndim(folds) == 0 else np.asarray(folds)
+    numbers = np.flatnonzero(np.bincount(fold[fold >= 0])).tolist() or [0]
     usable = np.ones(len(X), dtype=bool) if train is None else train
     if sample_weight is not None:
         usable = usable & (sample_weight > 0)
-    classes = np.unique(y[usable]) if kind == "Classifier" else None
-    target = y if classes is None else np.zeros(len(y), dtype=int)
-    if classes is not None:
-        target[usable] = np.searchsorted(classes, y[usable])
-    models: dict[int, Any] = {}
-    seen: dict[int, Ints] = {}
-    for number in np.flatnonzero(np.bincount(fold)).tolist():
-        rows = np.flatnonzero(usable & (fold != number))
-        if not len(rows):
-            raise InputError("too few episodes or clusters: none is left when a fold is held out.")
-        labels = target[rows]
-        if classes is not None:
-            present = np.bincount(labels) > 0
-            seen[number] = np.flatnonzero(present)
-            # Some classifiers insist on the labels 0, 1, ..., and on at least two.
-            labels = (np.cumsum(present) - 1)[labels]
-            if present.sum() == 1:
-                models[number] = None
-                continue
-        weight = None if sample_weight is None else sample_weight[rows] / sample_weight[rows].mean()
-        models[number] = fit_learner(learner, kind, X[rows], labels, groups[rows], seed, weight)
+    rows = np.flatnonzero(usable)
+    X, y, groups, own = _take(X, rows), y[rows], groups[rows], fold[rows]
+    if any((own == number).all() for number in numbers):
+        raise InputError("too few episodes or clusters: none is left when a fold is held out.")
+    weight = None if sample_weight is None else sample_weight[rows] / sample_weight[rows].mean()
+    classes, seen = None, {}
+    if kind == "Classifier":
+        classes = np.unique(y)
+        y = np.searchsorted(classes, y)
+        seen = {number: np.flatnonzero(np.bincount(y[own != number])) for number in numbers}
+    model = make_learner(learner, kind, seed) if isinstance(learner, str) else learner
+    whole = classes is None or all(1 < len(shown) == len(classes) for shown in seen.values())
+    if hasattr(model, "fit_without_each") and whole and np.isfinite(X.sum() + y.sum()):
+        copies = model.fit_without_each(X, y, weight, (own == number for number in numbers))
+        return CrossFit(dict(zip(numbers, copies, strict=True)), fold, classes, seen)
+    models: dict[int, Any] = dict.fromkeys(numbers)
+    for number in numbers:
+        if number in seen and len(seen[number]) == 1:
+            continue
+        rows = np.flatnonzero(own != number)
+        # Some classifiers insist on the labels 0, 1, ...
+        target = np.searchsorted(seen[number], y[rows]) if seen else y[rows]
+        counts = None if weight is None else weight[rows]
+        models[number] = fit_learner(
+            learner, kind, _take(X, rows), target, groups[rows], seed, counts
+        )
     return CrossFit(models, fold, classes, seen)
 
 
@@ -182,3 +191,8 @@ def cross_predict(
         probabilities of the sorted labels of the rows that were fitted.
     """
     return cross_fit(learner, kind, X, y, groups, **options).predict(X)
+
+
+def _take(X: Floats, rows: Ints) -> Floats:
+    """Some rows, in the table's own layout: the linear models are faster by columns."""
+    return X.T.take(rows, axis=1).T if X.flags.f_contiguous else X[rows]

@@ -69,6 +69,21 @@ class MLPRegressor(Regressor, _Network):
     """ReLU layers trained by Adam, on a GPU if there is one and `device` does not say otherwise.
 
     The defaults are those of Table 1, but for `batch_size`, which the paper omits.
+
+    Parameters
+    ----------
+    hidden : tuple of int
+        The width of each hidden layer.
+    dropout : float
+        The share of hidden units dropped in training.
+    learning_rate : float
+        Adam's step size.
+    epochs, batch_size : int
+        The passes over the rows, and the rows in each step.
+    device : str or None
+        A torch device, such as "cpu".
+    random_state : int or None
+        Seeds the weights and the order of the rows.
     """
 
     def _fit(self, X: Floats, y: Floats) -> None:
@@ -81,7 +96,13 @@ class MLPRegressor(Regressor, _Network):
 
 
 class MLPClassifier(Classifier, _Network):
-    """As `MLPRegressor`, with a softmax."""
+    """The same network with a softmax.
+
+    Parameters
+    ----------
+    hidden, dropout, learning_rate, epochs, batch_size, device, random_state
+        As for `MLPRegressor`.
+    """
 
     def _fit(self, X: Floats, y: Ints) -> None:
         self._train(X, torch.tensor(y), len(self.classes_), functional.cross_entropy)

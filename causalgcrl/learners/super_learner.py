@@ -1,7 +1,7 @@
 """The Super Learner of van der Laan, Polley and Hubbard (2007), with the library of Table 1."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from causalgcrl.arrays import Floats
+from causalgcrl.arrays import Floats, Numbers
 from causalgcrl.learners.base import Classifier, Regressor
 from causalgcrl.learners.catalog import Kind, make_learner
 
@@ -39,13 +39,30 @@ def default_library(kind: Kind, seed: int) -> list[Any]:
     ]
 
 
-class _Ensemble(BaseEstimator):
+class _Ensemble:
+    _check_and_fit: Callable[..., Self]
+    classes_: Numbers
+
     def __init__(
         self, library: Sequence[Any] | None = None, folds: int = 10, random_state: int | None = 0
     ) -> None:
         self.library = library
         self.folds = folds
         self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Weigh and fit the library, and return the model.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns)
+            The features.
+        y : array of shape (rows,)
+            The target.
+        groups : array of shape (rows,), optional
+            Rows of one group, such as an episode, stay in one fold.
+        """
+        return self._check_and_fit(X, y, groups)
 
     def _fit(self, X: Floats, y: Any, groups: ArrayLike | None) -> None:
         seed, classify = self.random_state or 0, is_classifier(self)
@@ -79,23 +96,33 @@ class _Ensemble(BaseEstimator):
         return chances
 
 
-class SuperLearnerRegressor(Regressor, _Ensemble):
+class SuperLearnerRegressor(_Ensemble, Regressor, BaseEstimator):
     """The convex combination of a library with the least cross-validated squared error.
 
-    `weights_` follows the order of `library`, by default that of `default_library`.
+    Parameters
+    ----------
+    library : sequence of estimators, optional
+        By default a GLM, a GAM, a small network, two random forests and two boosted models.
+    folds : int
+        The folds of the cross-validation.
+    random_state : int or None
+        Seeds the folds and the default library.
+
+    Attributes
+    ----------
+    weights_ : ndarray
+        Each learner's weight, in the library's order.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Rows of one group, such as an episode, stay in one fold."""
-        return self._check_and_fit(X, y, groups)
 
+class SuperLearnerClassifier(_Ensemble, Classifier, BaseEstimator):
+    """The same combination, of class probabilities.
 
-class SuperLearnerClassifier(Classifier, _Ensemble):
-    """As `SuperLearnerRegressor`, on the class probabilities."""
-
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Rows of one group, such as an episode, stay in one fold."""
-        return self._check_and_fit(X, y, groups)
+    Parameters
+    ----------
+    library, folds, random_state
+        As for `SuperLearnerRegressor`.
+    """
 
 
 def convex_weights(errors: Floats) -> Floats:

@@ -40,7 +40,19 @@ class _Trees(BaseEstimator):
 
 
 class TreesRegressor(Weighted, Regressor, _Trees):
-    """`trees` boosted at the rate `eta` or, with `forest`, averaged as a random forest."""
+    """`trees` boosted at the rate `eta` or, with `forest`, averaged as a random forest.
+
+    Parameters
+    ----------
+    trees, depth : int
+        How many trees to grow, and how deep.
+    eta : float
+        The learning rate of boosting.
+    forest : bool
+        Whether to grow a random forest instead.
+    random_state : int or None
+        Seeds a forest's samples.
+    """
 
     def _fit(self, X: Floats, y: Floats, weight: Floats | None) -> None:
         self._grow(X, y, weight)
@@ -50,7 +62,13 @@ class TreesRegressor(Weighted, Regressor, _Trees):
 
 
 class TreesClassifier(Weighted, Classifier, _Trees):
-    """As `TreesRegressor`. A forest averages the class shares in its leaves."""
+    """Trees for the chance of each class. A forest averages the class shares in its leaves.
+
+    Parameters
+    ----------
+    trees, depth, eta, forest, random_state
+        As for `TreesRegressor`.
+    """
 
     def _fit(self, X: Floats, y: Any, weight: Floats | None) -> None:
         count = len(self.classes_)

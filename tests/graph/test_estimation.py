@@ -109,3 +109,23 @@ def test_bad_external_rows():
         effect(SELECTED).estimate(table("a00 a11"))
     with pytest.raises(cg.InputError, match="share no value of W"):
         effect(SELECTED).estimate(table("a00 a11"), external=pd.DataFrame({"W": [0, 1]}))
+
+
+@pytest.mark.parametrize("option", ["counts", "weights"])
+def test_a_column_of_amounts_applies_to_the_table_that_has_it(option):
+    rows, census = table("a00 a10 a10 b00 b11"), pd.DataFrame({"W": ["a", "b"], "n": [9, 1]})
+    found = effect(SELECTED).estimate(rows, external=census, **{option: "n"})
+    assert list(found["probability"]) == pytest.approx([1, 0.9, 0, 0.1])
+    people = census.loc[census.index.repeat(census["n"]), ["W"]]
+    tallied = rows.value_counts().reset_index(name="n")
+    assert effect(SELECTED).estimate(tallied, external=people, **{option: "n"}).equals(found)
+    with pytest.raises(cg.InputError, match="no column named 'm'"):
+        effect(SELECTED).estimate(tallied, external=census, **{option: "m"})
+
+
+def test_counts_that_were_not_named_are_refused():
+    rows, census = table("a00 a10 a10 b00 b11"), pd.DataFrame({"W": ["a", "b"], "souls": [9, 1]})
+    with pytest.raises(cg.InputError, match="--counts souls"):
+        effect(SELECTED).estimate(rows, external=census)
+    with pytest.raises(cg.InputError, match="--counts count"):
+        effect().estimate(rows.value_counts().reset_index())

@@ -1,0 +1,143 @@
+"""Find each node's cells in a table that is wide (a row a unit) or long (a row a visit)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causalgcrl.arrays import Floats, Ints
+from causalgcrl.data import cells
+from causalgcrl.data.roles import CONVENTIONS
+from causalgcrl.errors import InputError, brief, suggest
+from causalgcrl.graph.names import variable_and_step
+
+_USUAL = {
+    "episode": "|".join([*CONVENTIONS["episode"], "id|(subject|patient|person)(_?id)?"]),
+    "time": "|".join([*CONVENTIONS["time"], "visit|wave"]),
+}
+
+
+class Place(NamedTuple):
+    """The column that holds a node and, in a long table, the step whose rows do."""
+
+    column: str
+    step: int | None = None
+
+
+def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str, Place]:
+    """The place of each node that has one.
+
+    `L[2]` is the column `L[2]`, `L_2`, `L.2` or `L2`, or else the second step of the column `L`.
+    Columns numbered from 0 stand for the steps from 1, if there is one for each step.
+    """
+    places = {node: Place(str(node)) for node in nodes if str(node) in header}
+    spare = set(header) - {place.column for place in places.values()}
+    steps: dict[str, dict[int, str]] = {}
+    for node in nodes:
+        variable, step = variable_and_step(node)
+        if step is not None and node not in places:
+            steps.setdefault(variable, {})[step] = node
+    for variable, wanted in steps.items():
+        numbered = _numbered(source, variable, spare)
+        if variable in spare and not (wanted.keys() <= numbered.keys()):
+            places |= {node: Place(variable, step) for step, node in wanted.items()}
+            continue
+        shift = int(0 in numbered and 0 not in wanted)
+        if shift and max(wanted) in numbered:
+            raise InputError(
+                f"{source}: {variable}[1] could be {numbered[0]} or the next column, as the table"
+                f" has more steps of {variable} than the graph. Remove the columns not meant, or"
+                " name the nodes as the columns."
+            )
+        found = (step for step in wanted if step - shift in numbered)
+        places |= {wanted[step]: Place(numbered[step - shift]) for step in found}
+    return places
+
+
+def _numbered(source: str, variable: str, header: set[str]) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for name in sorted(header):
+        if match := re.fullmatch(rf"{re.escape(variable)}[_. ]?(\d{{1,9}})", name):
+            if other := found.get(int(match[1])):
+                raise InputError(f"{source}: {other} and {name} name the same step. Keep one.")
+            found[int(match[1])] = name
+    return found
+
+
+def column_named(source: str, table: pd.DataFrame, name: str) -> pd.Series:
+    """A column that an option names."""
+    if name not in table:
+        raise InputError(f"{source}: no column named {name!r}. {suggest(name, table.columns)}")
+    return table[name]
+
+
+def codes_of(source: str, column: pd.Series) -> tuple[Ints, Sequence[object]]:
+    """The rows' groups as 0, 1, ..., and their names."""
+    codes, names = pd.factorize(column if column.dtype.kind in "iuf" else cells.text(column), True)
+    if (codes < 0).any():
+        raise cells.refuse(source, column, codes < 0, "is blank. Say which group the row is in.")
+    return codes, names
+
+
+class Visits:
+    """The unit and the step of each row of a long table."""
+
+    def __init__(
+        self, source: str, table: pd.DataFrame, episode: str | None, time: str | None, timed: bool
+    ) -> None:
+        self.source = source
+        units = _role(source, table, "episode", episode)
+        self.unit, names = codes_of(source, units)
+        self.names = pd.Index(names, name=units.name)
+        self.notes: list[str] = []
+        self.step = np.zeros(len(table), dtype=int)
+        if timed:
+            self.step = self._steps(_role(source, table, "time", time))
+
+    def _steps(self, column: pd.Series) -> Ints:
+        """Steps from 1: the times that units share or, if they share none, each unit's visits."""
+        times = cells.times(self.source, column)
+        if np.isnan(times).any():
+            raise cells.refuse(self.source, column, np.isnan(times), "is no time. Fill it in.")
+        grid, rank = np.unique(times, return_inverse=True)
+        if (again := pd.Series(self.unit * len(grid) + rank).duplicated().to_numpy()).any():
+            problem = f"occurs twice for one {self.names.name}. Keep a row for each time."
+            raise cells.refuse(self.source, column, again, problem)
+        start_together = np.count_nonzero(rank == 0) == len(self.names)
+        even = np.allclose(np.diff(grid, 2), 0)
+        if len(grid) == np.bincount(self.unit).max() or (even and start_together):
+            if (grid != np.arange(1, len(grid) + 1)).any():
+                first = column.iloc[np.unique(rank, return_index=True)[1]]
+                self.notes.append(f"Steps 1, 2, ... are {column.name} {brief(first, 3)}.")
+            return np.asarray(rank + 1)
+        self.notes.append(
+            f"The times in {column.name} differ between units, so step t is each one's t-th row."
+        )
+        return np.asarray(pd.Series(times).groupby(self.unit).rank(), dtype=int)
+
+    def at(self, column: pd.Series, values: Floats, step: int | None) -> Floats:
+        """A value for each unit: that of one step or, with None, the one that its rows share."""
+        rows = ~np.isnan(values) if step is None else self.step == step
+        gathered = np.full(len(self.names), np.nan)
+        gathered[self.unit[rows]] = values[rows]
+        if step is None and (varies := rows & (gathered[self.unit] != values)).any():
+            problem = (
+                f"differs from another row of the same {self.names.name}. Write the node with a"
+                f" step, as {column.name}[t]. If each row is a unit, use cluster, not episode."
+            )
+            raise cells.refuse(self.source, column, varies, problem)
+        return gathered
+
+
+def _role(source: str, table: pd.DataFrame, role: str, name: str | None) -> pd.Series:
+    usual = [column for column in table if re.fullmatch(_USUAL[role], column, re.IGNORECASE)]
+    if name is None and len(usual) != 1:
+        raise InputError(
+            f"{source}: the graph's nodes have steps and the columns do not, so the table is long."
+            f" Name its {role} column with {role}= (--{role})."
+        )
+    return column_named(source, table, name or usual[0])
