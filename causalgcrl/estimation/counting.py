@@ -36,8 +36,8 @@ def counted(
     needs: dict[bool, set[int]] = {}
     for mean, estimand in pairs:
         axes = [diagram.number[node] for node in mean.query.variables]
-        for selected, nodes in needed_columns(estimand, axes).items():
-            needs.setdefault(selected, set()).update(nodes)
+        for key, nodes in needed_columns(estimand, axes).items():
+            needs.setdefault(key, set()).update(nodes)
     selected = study.all_one(diagram.named(diagram.selection))
     if False in needs and not external and selected.all():
         columns = brief(diagram.named(sorted(needs[False])))
@@ -65,7 +65,7 @@ def counted(
         for (mean, estimand), (outcome, cell) in zip(pairs, weighings, strict=True):
             axes = [diagram.number[node] for node in mean.query.variables]
             table = evaluation.answer(estimand, axes).reshape([lengths[axis] for axis in axes])
-            found.append(float(outcome @ table[:, *cell]))
+            found.append(float(outcome @ np.moveaxis(table, 0, -1)[tuple(cell)]))
         return found
 
     point = means(evaluation := Evaluation(samples, lengths))
@@ -91,7 +91,7 @@ def _percentiles(value: float, ranges: Floats) -> Estimate:
 
 def discrete_levels(node: str, studies: Iterable[Study]) -> Floats:
     """The values that a node takes, which must be few enough to count."""
-    values = np.unique(np.concatenate([study.values[node] for study in studies]))
+    values: Floats = np.unique(np.concatenate([study.values[node] for study in studies]))
     values = values[~np.isnan(values)]
     if not len(values):
         raise InputError(f"no row has a value of {node}.")

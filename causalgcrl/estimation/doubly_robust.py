@@ -42,7 +42,8 @@ class Regression(NamedTuple):
 
 def stage_weights(cohort: Cohort, passages: Sequence[Passage], mean: Mean) -> list[Floats]:
     """Each unit's inverse-probability weight after each stage, with a mean of 1."""
-    weight, weights = np.ones(len(cohort.units)), []
+    weight = np.ones(len(cohort.units))
+    weights: list[Floats] = []
     for passage in passages:
         for chance in passage.chances:
             weight = weight * chance.follows / chance.probability

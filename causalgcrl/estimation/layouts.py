@@ -12,6 +12,9 @@ import pandas as pd
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.data import cells
 from causalgcrl.data.roles import CONVENTIONS
+from causalgcrl.data.source import Source
+from causalgcrl.data.times import read_times
+from causalgcrl.data.wide import visits_of
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.names import variable_and_step
 
@@ -26,12 +29,14 @@ class Place(NamedTuple):
 
     column: str
     step: int | None = None
+    shifted: bool = False
+    """Whether the column's number is one below the node's step."""
 
 
 def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str, Place]:
     """The place of each node that has one.
 
-    `L[2]` is the column `L[2]`, `L_2`, `L.2` or `L2`, or else the second step of the column `L`.
+    `L[2]` is a column such as `L_2` or `L2`, or else the second step of the column `L`.
     Columns numbered from 0 stand for the steps from 1, if there is one for each step.
     """
     places = {node: Place(str(node)) for node in nodes if str(node) in header}
@@ -41,8 +46,9 @@ def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str
         variable, step = variable_and_step(node)
         if step is not None and node not in places:
             steps.setdefault(variable, {})[step] = node
+    partial = []
     for variable, wanted in steps.items():
-        numbered = _numbered(source, variable, spare)
+        numbered = visits_of(sorted(spare), variable)
         if variable in spare and not (wanted.keys() <= numbered.keys()):
             places |= {node: Place(variable, step) for step, node in wanted.items()}
             continue
@@ -54,18 +60,15 @@ def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str
                 " name the nodes as the columns."
             )
         found = (step for step in wanted if step - shift in numbered)
-        places |= {wanted[step]: Place(numbered[step - shift]) for step in found}
+        places |= {wanted[step]: Place(numbered[step - shift], None, bool(shift)) for step in found}
+        if not shift and 0 < len(numbered.keys() & wanted) < len(wanted):
+            partial.append(variable)
+    if partial and any(place.shifted for place in places.values()):
+        raise InputError(
+            f"{source}: some columns are numbered from 0, so it is unclear which steps those of"
+            f" {brief(partial)} are. Give it a column for every step."
+        )
     return places
-
-
-def _numbered(source: str, variable: str, header: set[str]) -> dict[int, str]:
-    found: dict[int, str] = {}
-    for name in sorted(header):
-        if match := re.fullmatch(rf"{re.escape(variable)}[_. ]?(\d{{1,9}})", name):
-            if other := found.get(int(match[1])):
-                raise InputError(f"{source}: {other} and {name} name the same step. Keep one.")
-            found[int(match[1])] = name
-    return found
 
 
 def column_named(source: str, table: pd.DataFrame, name: str) -> pd.Series:
@@ -100,7 +103,7 @@ class Visits:
 
     def _steps(self, column: pd.Series) -> Ints:
         """Steps from 1: the times that units share or, if they share none, each unit's visits."""
-        times = cells.times(self.source, column)
+        times = read_times(Source(self.source, iter(())), column, self.unit)
         if np.isnan(times).any():
             raise cells.refuse(self.source, column, np.isnan(times), "is no time. Fill it in.")
         grid, rank = np.unique(times, return_inverse=True)

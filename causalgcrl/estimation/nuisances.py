@@ -140,7 +140,8 @@ class Models:
         order = np.argsort(self.study.cluster, kind="stable")
         luck[order] = np.random.default_rng(self.seed).random(len(rows))
         # A row that weighs as much as many, as in a census of counts, is never left to chance.
-        return rows & ((luck < share) | (self.weight > self.weight[rows].sum() / most))
+        heavy = self.weight > self.weight[rows].sum() / most
+        return np.asarray(rows & ((luck < share) | heavy))
 
     def _simplest_adequate(self, kind: Kind, X: Floats, y: Any, rows: Bools) -> Any:
         """The first learner whose held-out loss is within a standard error of the least.
@@ -207,7 +208,8 @@ class Nuisance:
             moved, slope = self.features(setting), slope * self._variance(predicted)
             gradient += sum(self.linear.design(moved[rows]) @ slope[rows] for rows in chunks)
         direction = np.linalg.solve(curvature + self.linear.ridge(len(gradient)), gradient)
-        return self.counted * np.concatenate([direction @ self.linear.design(X[r]) for r in chunks])
+        moves: Floats = np.concatenate([direction @ self.linear.design(X[r]) for r in chunks])
+        return self.counted * moves
 
     def _variance(self, mean: Floats) -> Floats:
         return np.ones(len(mean)) if self.fitted.classes is None else mean * (1 - mean)

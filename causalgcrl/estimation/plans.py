@@ -142,7 +142,13 @@ class Planner:
         plans = []
         for complete, (pool, needed) in product((False, True), self._pools()):
             dropped = needed if complete else self._hiders(subgroup)
-            if plan := self._stages(subgroup, pool, needed - dropped, NONE):
+            held = needed - dropped
+            # A limit on a step's odds means something only if the steps are in causal order.
+            if any(
+                self.indicator.get(node) in held & self.dag.descendants([node]) for node in self.do
+            ):
+                continue
+            if plan := self._stages(subgroup, pool, held, NONE):
                 kept = self.selection | dropped
                 plans.append(self._reweighted(plan, kept, NONE, self.external))
         return min(plans, key=lambda plan: plan.leaks, default=None)
@@ -241,7 +247,10 @@ class Planner:
         nodes = nx.lexicographical_topological_sort(
             ordered, key=lambda node: (node in self.do, self.position[node])
         )
-        return [node for node in nodes if node in held or node in self.do]
+        steps = [node for node in nodes if node in held or node in self.do]
+        # A treatment must be seen before it can be followed, even if it causes its own indicator.
+        seen_first = (step for node in steps for step in (self.indicator.get(node, node), node))
+        return [step for step in dict.fromkeys(seen_first) if step in held or step in self.do]
 
     def _checked(
         self, order: Sequence[str], subgroup: Nodes, pool: Nodes, context: Nodes, first: Nodes
@@ -253,7 +262,7 @@ class Planner:
         stages: list[Stage] = []
         for position, node in enumerate(order):
             ahead, later = frozenset(order[position:]), frozenset(order[position + 1 :])
-            if self.indicator.get(node) in ahead or node in known:
+            if node in known:
                 return None
             cut = self.dag.cut(into=later, out_of={node})
             useful = pool.intersection(cut.ancestors(self.asked | known | {node}))

@@ -73,7 +73,7 @@ class Study:
             return labels.index(text)
         number = _numbers((text,))[0]
         if labels and number in _numbers(labels):
-            return _numbers(labels).tolist().index(number)
+            return int(np.argmax(_numbers(labels) == number))
         if labels:
             raise InputError(f"{self.source}: {node} is never {text!r}. {suggest(text, labels)}")
         if not np.isfinite(number):
@@ -254,7 +254,7 @@ def _units(table: pd.DataFrame, nodes: Sequence[str], flags: set[str], roles: Ro
         return by_unit(str(name), values)
 
     values, labels = {}, {}
-    for node, (name, step) in places.items():
+    for node, (name, step, _) in places.items():
         column, names = parsed(name, node in flags, bool({name, str(node)} & {*roles.categorical}))
         values[node] = by_unit(name, column, step)
         if names:
@@ -269,21 +269,18 @@ def _units(table: pd.DataFrame, nodes: Sequence[str], flags: set[str], roles: Ro
     if roles.cluster:
         codes, _ = codes_of(source, column_named(source, table, roles.cluster))
         cluster = by_unit(roles.cluster, codes.astype(float)).astype(int)
-    notes = visits.notes if visits else []
-    if first := [f"{n} is {p.column}" for n, p in places.items() if _is_shifted(n, p.column)]:
+    notes = [*table.attrs.get("notes", ()), *(visits.notes if visits else ())]
+    if first := [f"{n} is {p.column}" for n, p in places.items() if p.shifted]:
         notes.append(f"Columns numbered from 0 stand for the steps from 1: {brief(first, 3)}.")
     units = visits.names if visits else table.index
     return Study(source, units, values, labels, weight, count, cluster, notes).take(weight > 0)
 
 
-def _is_shifted(node: str, column: str) -> bool:
-    variable = str(node).removesuffix("[1]")
-    return variable != str(node) and column.removeprefix(variable).lstrip("_. ") in ("0", "00")
-
-
 def _variable(source: str, column: pd.Series, labelled: bool) -> tuple[Floats, tuple[str, ...]]:
     if column.dtype.kind in "mM":
-        return cells.times(source, column), ()
+        raise InputError(
+            f"{source}: {column.name} holds dates. Give them as numbers, such as days."
+        )
     values, labels = cells.variable(source, column, labelled, None)
     if np.isinf(values).any():
         raise cells.refuse(source, column, np.isinf(values), "is not finite. Correct it.")

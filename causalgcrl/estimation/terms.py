@@ -68,7 +68,9 @@ class Setting:
         return count
 
     def linearized(self, value: float, influence: Floats, cluster: Ints) -> Linearized:
-        return Linearized(value, np.bincount(cluster, influence, len(self.count)), self.count)
+        """An estimate, with the units' influence summed by cluster."""
+        summed = np.bincount(cluster, influence, len(self.count)).astype(float)
+        return Linearized(value, summed, self.count)
 
 
 class Term:

@@ -87,7 +87,7 @@ class Evaluation:
         for axis in axes:
             cells = cells * self.lengths[axis] + sample.codes[axis][kept]
         weights = (sample.weights * sample.counts)[kept]
-        return np.bincount(cells, weights, prod(shape)).reshape(shape)
+        return np.bincount(cells, weights, prod(shape)).astype(float).reshape(shape)
 
     def answer(self, estimand: Estimand, axes: list[int]) -> Floats:
         """The flat table over `axes`. Arbitrary variables are averaged out where it is defined."""

@@ -148,7 +148,8 @@ def cross_fit(
     if any((own == number).all() for number in numbers):
         raise InputError("too few episodes or clusters: none is left when a fold is held out.")
     weight = None if sample_weight is None else sample_weight[rows] / sample_weight[rows].mean()
-    classes, seen = None, {}
+    classes = None
+    seen: dict[int, Ints] = {}
     if kind == "Classifier":
         classes = np.unique(y)
         y = np.searchsorted(classes, y)

@@ -106,6 +106,10 @@ def test_long_and_wide_tables_agree_on_treatment_and_dropout_over_time():
         names = [f"{name}_{day // 7 + first}" for name, day in wide]
         same = estimate(DROPOUT, query, wide.set_axis(names, axis=1))
         assert same.value == pytest.approx(found.value)
+    from_zero = wide.set_axis([f"{name}_{day // 7}" for name, day in wide], axis=1)
+    for unclear in (from_zero.assign(C_1=1, C_2=1), from_zero.assign(L_3=0)):
+        with pytest.raises(cg.InputError, match=r"unclear|could be"):
+            estimate(DROPOUT, query, unclear)
     irregular = table.assign(day=table["day"] + table["id"] / 1000)
     assert estimate(DROPOUT, query, irregular, time="day").value == pytest.approx(found.value)
 

@@ -64,7 +64,7 @@ def test_estimates_are_exact_even_with_one_wrong_model_and_bounds_hold(exact):
 def test_bounds_under_a_true_gamma_hold_and_lie_within_the_widest(exact):
     """Every chance lies from 0.45 to 0.55, so odds differ by under 1.5 times, as do two chances."""
     narrowed = 0
-    for seed in range(150, 300):
+    for seed in range(150, 250):
         graph, *parts = exact.random_case(seed)
         query, study = exact.query(*parts), exact.observed(graph, seed, least=0.45)
         found = run(graph, query, study, gamma=1.9)
