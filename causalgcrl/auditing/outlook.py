@@ -24,6 +24,7 @@ from causalgcrl.auditing.worlds.base import World
 from causalgcrl.auditing.worlds.counted import CountedWorld
 from causalgcrl.auditing.worlds.modelled import ModelledWorld
 from causalgcrl.data.history import History
+from causalgcrl.data.schema import Schema
 from causalgcrl.envs.rollouts import rollout
 from causalgcrl.errors import InputError
 from causalgcrl.policies.supervised import GCRLSL, Debiased
@@ -77,7 +78,9 @@ class _Constrained:
     def act(
         self, history: History, goal: Floats | None = None, remaining: int | None = None
     ) -> Floats:
-        chosen = self.policy.act(History(history.states[:, :, : self.width], history.actions), goal)
+        seen = History(history.states[:, :, : self.width], history.actions)
+        goals = None if goal is None else np.broadcast_to(goal, (len(seen), len(goal)))
+        chosen = self.policy.act_encoded(seen, goals)
         if not self.world.forced.any():
             return chosen
         habit, forced = self.world.habit(history, self.rng)
@@ -125,7 +128,9 @@ def _estimate(log: Evidence, found: Callable[[str], bool], radius: float) -> Out
     halves = [data.select(sampled & (groups % 2 == half)) for half in (0, 1)]
     markov = log.cells is not None and not (found("confounding") or found("time_dependence"))
     kind = CountedWorld if markov and np.isfinite(data.states).all() else ModelledWorld
-    settings: dict[str, Any] = {"relabel": log.strategy, "actions": table, "seed": log.seed}
+    spelled = Schema.of(data).decode(table, data.action_names)
+    settings: dict[str, Any] = {"relabel": log.strategy, "actions": spelled, "seed": log.seed}
+    settings["propensities"] = False
     fitted = {
         name: [policy(**settings).fit(half) for half in halves]
         for name, policy in (("hindsight", GCRLSL), ("debiased", Debiased))

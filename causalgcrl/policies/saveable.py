@@ -20,7 +20,10 @@ MODULES = {
     "causalgcrl.learners.super_learner": "SuperLearnerClassifier SuperLearnerRegressor",
     "causalgcrl.learners.trees": "TreesClassifier TreesRegressor",
     # Policies.
+    "causalgcrl.policies.counts": "HindsightCounts Tally",
     "causalgcrl.policies.exclusions": "Exclusion",
+    "causalgcrl.policies.fqi": "FQI StateMeans",
+    "causalgcrl.policies.supervised": "ActionModel Debiased GCRLSL",
     "causalgcrl.policies.support": "Boxes Support",
     # The estimators of scikit-learn that hold only arrays and settings, and no training rows.
     "sklearn.linear_model": "LinearRegression LogisticRegression Ridge Lasso ElasticNet",

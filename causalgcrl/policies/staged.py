@@ -4,100 +4,173 @@ A stage is a run of steps. With a model of its own, even a linear learner can fi
 helps late and harms early. Where the log is large enough, each step of a short task is a stage.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from causalgcrl.arrays import Floats, Ints
+from causalgcrl.arrays import Bools, Floats, Ints
+from causalgcrl.data.goal import Goal, Target
 from causalgcrl.data.history import History
+from causalgcrl.data.reading import read_trajectories
+from causalgcrl.data.relabelling import Strategy
+from causalgcrl.data.schema import Schema
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
-from causalgcrl.policies.features import Features, Steps
+from causalgcrl.features.history import Features
+from causalgcrl.features.states import StateIndex, recur
+from causalgcrl.policies.base import Policy
 
 MAX_CELLS = 1_000_000_000
 """The most rows times features in one fit: 4 GB."""
-CHUNK = 50_000
+MAX_ENTRIES = 20_000_000
+"""The largest table of states by last actions by actions."""
+MAX_LEVELS, MAX_REMEMBERED_LEVELS = 1024, 128
+"""The most features for one categorical column, without and with history."""
 FEWEST = 5
 """An action that a stage shows fewer times than this is never chosen there."""
 ROWS_PER_WEIGHT = 5
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Situations:
+    """Rows of a log, or the ends of histories, as a policy sees them."""
+
+    states: Floats
+    step: Ints
+    last: Ints
+    """The code of the action before, or -1."""
+    features: Floats
+    """They have no columns if the policy counts."""
+
+
 @dataclass(eq=False)
-class StagedPolicy(ABC):
+class StagedPolicy(Policy):
+    """A policy over discrete actions that takes the allowed one with the highest score."""
+
     learner: Any = "auto"
-    """`auto`, a name from `causalgcrl.learners.LEARNERS`, or any scikit-learn estimator."""
     _: KW_ONLY
+    relabel: Strategy = "final"
+    target: Target | None = None
+    tolerance: float | None = None
+    radius: float | None = None
     step: bool = True
-    """Whether the learner sees the step."""
     history: bool = False
-    """Whether it sees a summary of the episode so far."""
     stages: int = 8
-    """The most stages, if it sees the step. A small log gets fewer."""
-    actions: Floats | None = None
-    """The actions to choose among, one a row. By default, the log's `action_table`."""
+    actions: ArrayLike | None = None
     seed: int = 0
 
-    @property
-    def actions_(self) -> Floats:
-        """The action that each column of `scores` stands for."""
-        return self._fitted().actions
+    lowest: ClassVar[float]
+    """The score of an action that is not to be taken."""
 
-    def scores(self, data: Trajectories, goal: ArrayLike | None = None) -> Floats:
-        """Each action's score at every row of a log, (rows, actions). The policy takes the highest.
+    def scores(self, data: Any, goal: ArrayLike | None = None, **columns: Any) -> Floats:
+        """Each action's score at every row of a log. The policy takes the highest.
 
-        The log need not be the one fitted. `goal` is one for all rows, or one for each.
+        Parameters
+        ----------
+        data : Trajectories, path, DataFrame or mapping
+            A log, which need not be the one fitted.
+        goal : array-like, optional
+            As in `act`: one for all rows, or one for each.
+        **columns
+            The options of `read_trajectories`.
+
+        Returns
+        -------
+        ndarray of shape (rows, actions)
+            Its columns follow `actions_`.
         """
-        return self._scores(self._fitted().of_log(data), np.arange(len(data)), goal)
+        self._need_fit()
+        log = self.schema_.align(read_trajectories(data, **columns))
+        scores = self._scores(self._of_log(log), self._goals(goal, len(log)))
+        return self._restricted(scores, self.support_.allowed_in(log))
 
-    def act(
-        self, history: History, goal: ArrayLike | None = None, remaining: int | None = None
+    def _act(
+        self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
     ) -> Floats:
-        """The next action of each episode, (n, action columns)."""
-        scores = self._scores(*self._fitted().of_history(history), goal)
-        return np.asarray(self.actions_[scores.argmax(axis=1)])
+        assert allowed is not None
+        n, step = len(history), history.step
+        last = self.schema_.action_codes(history.actions[:, -1]) if step else np.full(n, -1)
+        features = self.features_.of_history(history) if self.features_ else np.empty((n, 0))
+        seen = Situations(history.states[:, -1], np.full(n, step), last, features)
+        return self._table[self._choose(self._restricted(self._scores(seen, goals), allowed))]
 
     @abstractmethod
-    def _stage_scores(self, stage: int, features: Floats, goals: Floats) -> Floats: ...
+    def _scores(self, seen: Situations, goals: Floats | None) -> Floats: ...
 
-    def _goals(self, goal: ArrayLike | None, step: Ints) -> Floats:
-        return np.empty((len(step), 0))
+    def _choose(self, scores: Floats) -> Ints:
+        return np.asarray(scores.argmax(axis=1))
 
-    def _scores(self, steps: Steps, rows: Ints, goal: ArrayLike | None) -> Floats:
-        goals = self._goals(goal, steps.step[rows])
-        scores = np.empty((len(rows), len(self.actions_)))
-        for start in range(0, len(rows), CHUNK):
-            part = slice(start, start + CHUNK)
-            features = self.features_(steps, rows[part])
-            stage = self._stage(steps.step[rows[part]])
-            for k in np.unique(stage):
-                here = stage == k
-                scores[part][here] = self._stage_scores(k, features[here], goals[part][here])
-        return scores
+    def _restricted(self, scores: Floats, allowed: Bools) -> Floats:
+        """Where it has no opinion of any allowed action, they tie."""
+        scores = np.where(allowed, scores, self.lowest)
+        tied = allowed & (scores == self.lowest).all(axis=1, keepdims=True)
+        return np.where(tied, np.nextafter(self.lowest, 1), scores)
 
-    def _read(self, data: Trajectories) -> Steps:
-        self.features_ = Features(data, self.actions, step=self.step, history=self.history)
-        return self.features_.of_log(data)
-
-    def _divide(self, steps: Steps, rows: Ints, extra: int = 0) -> list[Ints]:
-        """Cut the steps into stages of like size, and return each one's places in `rows`.
-
-        A model has a weight for each feature, and `extra` more.
-        """
-        width = self.features_(steps, rows[:1]).shape[1]
-        if len(rows) * width > MAX_CELLS:
+    def _schema(self, data: Trajectories) -> Schema:
+        schema = Schema.of(data)
+        if self.actions is not None:
+            given = np.reshape(self.actions, (-1, len(data.action_names)))
+            return replace(schema, action_table=schema.encode(given, data.action_names))
+        if schema.action_table is None:
             raise InputError(
-                f"{len(rows):,} steps by {width:,} features is past the limit of {MAX_CELLS:,} "
-                "values. Fit on fewer episodes, with `data.select`, or on fewer columns."
+                f"{data.source} has continuous actions, and {type(self).__name__} needs discrete "
+                "ones. Bin them, or use Planner."
             )
-        step, codes = steps.step[rows], steps.codes[rows]
-        weights = (width + extra) * max(len(self.actions_) - 1, 1)
-        affordable = len(rows) // (ROWS_PER_WEIGHT * weights)
+        return schema
+
+    @property
+    def _table(self) -> Floats:
+        assert self.schema_.action_table is not None
+        return self.schema_.action_table
+
+    def _aim(self, data: Trajectories) -> Goal:
+        """Set the goal, and refuse a target far outside the log."""
+        goal = Goal.of(data, self.relabel, self.target, tolerance=self.tolerance, radius=self.radius)
+        if goal.target is not None:
+            self.schema_.goals(self.schema_.decode(goal.target[None], goal.names), 1, goal.names)
+        self.goal_ = goal
+        return goal
+
+    def _countable(self, *blocks: Floats) -> bool:
+        """Whether the default learner can count over each of these sets of columns."""
+        most = MAX_ENTRIES / len(self._table) ** 2
+        return self.learner == "auto" and all(recur(x) and len(StateIndex(x)) <= most for x in blocks)
+
+    def _read(self, data: Trajectories, counts: bool) -> Situations:
+        """Learn the features, unless the policy `counts`, and give those of every row."""
+        self.features_: Features | None = None
+        if not counts:
+            self.features_ = Features(
+                data,
+                step=self.step,
+                lags=int(self.history),
+                means=self.history,
+                most=MAX_REMEMBERED_LEVELS if self.history else MAX_LEVELS,
+                schema=self.schema_,
+            )
+        return self._of_log(data)
+
+    def _of_log(self, data: Trajectories) -> Situations:
+        last = np.where(data.step > 0, np.roll(self.schema_.action_codes(data.actions), 1), -1)
+        if self.features_ is None:
+            return Situations(data.states, data.step, last, np.empty((len(data), 0)))
+        first = History(data.states[:1, None], data.actions[:1, None][:, :0])
+        if len(data) * (width := self.features_.of_history(first).shape[1]) > MAX_CELLS:
+            raise InputError(
+                f"{len(data):,} steps by {width:,} features is past the limit of {MAX_CELLS:,} "
+                "values. Use fewer episodes, with `data.select`, or fewer columns."
+            )
+        return Situations(data.states, data.step, last, self.features_.of_log(data))
+
+    def _divide(self, step: Ints, codes: Ints, width: int) -> list[Ints]:
+        """Cut rows into stages of like size for models of `width` inputs, and give their places."""
+        affordable = len(step) // (ROWS_PER_WEIGHT * max(width, 1) * max(len(self._table) - 1, 1))
         count = max(min(self.stages, affordable), 1) if self.step else 1
         sizes = np.bincount(step)
-        middles = (np.cumsum(sizes) - sizes / 2)[sizes > 0] / len(rows)
+        middles = (np.cumsum(sizes) - sizes / 2)[sizes > 0] / len(step)
         firsts = np.unique((middles * count).astype(int), return_index=True)[1]
         self.starts_ = np.flatnonzero(sizes)[firsts]
         stage = self._stage(step)
@@ -111,7 +184,15 @@ class StagedPolicy(ABC):
     def _stage(self, step: Ints) -> Ints:
         return np.searchsorted(self.starts_[1:], step, side="right")
 
-    def _fitted(self) -> Features:
-        if not hasattr(self, "features_"):
-            raise InputError(f"This {type(self).__name__} has not been fitted. Call `fit` first.")
-        return self.features_
+
+def sampling_weights(data: Trajectories, rows: Ints) -> Floats | None:
+    """The rows' sampling weights, scaled to a mean of 1, or None if the log has none.
+
+    Parameters
+    ----------
+    data : Trajectories
+        The log.
+    rows : ndarray
+        The rows to weight.
+    """
+    return None if data.weight is None else data.weight[rows] / data.weight[rows].mean()

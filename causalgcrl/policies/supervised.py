@@ -1,23 +1,29 @@
 """Goal-conditioned supervised learning, and the same with its biases repaired."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from causalgcrl.arrays import Floats, Ints
-from causalgcrl.data.relabelling import Relabelled, Strategy, relabel
+from causalgcrl.arrays import Bools, Floats, Ints
+from causalgcrl.data.goal import Goal, returns
+from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.relabelling import Relabelled, relabel
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
+from causalgcrl.features.encoder import Encoder
 from causalgcrl.learners.catalog import fit_learner
-from causalgcrl.policies.features import Encoder, Steps, is_discrete
-from causalgcrl.policies.staged import StagedPolicy
-from causalgcrl.policies.tables import Table
+from causalgcrl.policies.counts import HindsightCounts
+from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
 
 MAX_PRODUCTS = 32
+MIN_PROPENSITY = 0.01
+"""Logged propensities are raised to this, which caps a row's weight."""
+MIN_SUCCESSES = 10
+"""With fewer successes for each action, a stage extrapolates from the nearest misses instead."""
+DRAWS, MAX_COPIES = 500_000, 32
+"""A table of counts draws about this many goals in all, and at most this many for each row."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,103 +33,174 @@ class GCRLSL(StagedPolicy):
     Its scores are P(a | s, g), fitted to hindsight goals at the rows where there was a choice.
     `step`, `history` and `divide` each switch on one of the repairs that `Debiased` makes.
 
-    The learner `auto` counts where states and goals are discrete. Elsewhere it is a GLM that also
-    sees products of the state and the goal.
-
-    With `relabel="return"`, a goal is the return still to come. By default it is the highest
-    that the log shows from each step.
+    Parameters
+    ----------
+    learner : str or estimator
+        A name in `causalgcrl.learners.LEARNERS`, or any scikit-learn classifier. `auto` counts
+        where states and goals recur, and is elsewhere a GLM with products of state and goal.
+    relabel : {"final", "future", "episode", "random", "return"}
+        How goals are drawn. Under `return`, a goal is the return still to come; without one or
+        a target, it is the highest that the log shows from each step.
+    target : sequence or str, optional
+        The goal that `act` takes by default. All that counts as reaching it is pooled.
+    tolerance, radius : float, optional
+        How near counts, as in `Goal.of`.
+    step, history : bool
+        Whether the learner sees the step, and a summary of the episode so far.
+    divide : bool
+        Whether to divide out the behaviour policy.
+    propensities : bool
+        If so, whether to use the logged propensities where there are any.
+    support : float
+        If so, leave out actions whose chance is under this share of the likeliest one's.
+    sampled : bool
+        Whether to draw each action in proportion to its score, and not take the highest.
+    copies : int
+        How many goals to draw for each row.
+    stages : int
+        The most runs of steps that get a model of their own. A small log gets fewer.
+    actions : array-like, optional
+        The actions to choose among, one a row. By default the log's.
+    seed : int
+        Seeds the goals, the learner and sampled actions.
     """
 
-    relabel: Strategy = "final"
     copies: int = 1
-    """How many goals to draw for each row."""
     step: bool = False
     divide: bool = False
-    """Whether to divide out the behaviour policy."""
+    propensities: bool = True
     support: float = 0.02
-    """If so, leave out actions whose chance is under this share of the likeliest one's."""
+    sampled: bool = False
 
-    def fit(self, data: Trajectories) -> Self:
-        steps = self._read(data)
-        chosen = data.decisions[steps.codes[data.decisions] >= 0]
-        drawn = relabel(data, self.relabel, rows=chosen, copies=self.copies, seed=self.seed)
-        rows = drawn.rows
-        if not len(rows):
+    lowest = 0.0
+
+    def _fit(self, data: Trajectories) -> None:
+        goal, codes = self._aim(data), self.schema_.action_codes(data.actions)
+        chosen = data.decisions[codes[data.decisions] >= 0]
+        counted = [data.states] if self.relabel == "return" else [data.states, data.achieved]
+        counts, copies = self._countable(*counted), self.copies
+        if counts and self.relabel not in ("final", "return"):
+            copies = max(copies, min(DRAWS // max(len(chosen), 1), MAX_COPIES))
+        self.rng_ = np.random.default_rng(self.seed)
+        drawn = relabel(data, self.relabel, rows=chosen, copies=copies, seed=self.rng_)
+        if not len(drawn.rows):
             raise InputError(
                 f"{data.source} has no chosen action with a {self.relabel!r} goal to learn from. "
                 "Check the action, goal and eligible columns, and that outcomes were logged."
             )
-        self.goal_names_ = ("return",) if self.relabel == "return" else data.goal_names
-        self.table_ = None
-        counted = [data.states] if self.relabel == "return" else [data.states, data.achieved]
-        if self.learner == "auto" and all(is_discrete(x, len(self.actions_)) for x in counted):
+        seen, inverse = self._read(data, counts), self._inverse_propensities(data, chosen)
+        self.weighted_ = inverse is not None
+        self.table_: HindsightCounts | None = None
+        if counts:
             sees = {"step": self.step, "history": self.history}
-            self.table_ = Table(data, self.relabel, steps, rows, len(self.actions_), **sees)
+            self.table_ = HindsightCounts(data, self.schema_, goal, seen, drawn, inverse, **sees)
         else:
-            self._fit_classifiers(data, steps, drawn)
-        return self
+            self._fit_classifiers(data, goal, seen.features, drawn, inverse)
 
-    def _fit_classifiers(self, data: Trajectories, steps: Steps, drawn: Relabelled) -> None:
-        rows = drawn.rows
-        self.goal_encoder_ = Encoder(drawn.goals, self.goal_names_, data.categories)
+    def _inverse_propensities(self, data: Trajectories, chosen: Ints) -> Floats | None:
+        """Each row's 1 / p, if it divides by those. The odd row that lacks p gets the median."""
+        logged = taken_propensity(data) if self.divide and self.propensities else None
+        if logged is None or np.isnan(logged[chosen]).mean() > 0.01:
+            return None
+        return 1 / np.maximum(np.nan_to_num(logged, nan=np.nanmedian(logged)), MIN_PROPENSITY)
+
+    def _fit_classifiers(
+        self,
+        data: Trajectories,
+        goal: Goal,
+        features: Floats,
+        drawn: Relabelled,
+        inverse: Floats | None,
+    ) -> None:
+        rows, step = drawn.rows, data.step[drawn.rows]
+        codes, weight = self.schema_.action_codes(data.actions[rows]), sampling_weights(data, rows)
         if self.relabel == "return":
-            self.best_ = np.full(steps.step[rows].max() + 1, drawn.goals.min())
-            np.maximum.at(self.best_, steps.step[rows], drawn.goals[:, 0])
-        parts = self._divide(steps, rows, self.goal_encoder_.width)
-        features = self.features_(steps, rows)
-        self.hindsight_, self.behavior_ = [], []
-        for part in parts:
-            taken = steps.codes[rows[part]], data.episode[rows[part]]
-            seen = self._with_goals(features[part], drawn.goals[part])
-            self.hindsight_.append(_ActionModel(self, seen, *taken))
+            self.best_ = np.full(step.max() + 1, drawn.goals.min())
+            np.maximum.at(self.best_, step, drawn.goals[:, 0])
+        goals, met = self._asked(data, goal, drawn)
+        self.goal_encoder_ = Encoder(goals, goal.names, data.categories, MAX_LEVELS)
+        undone = weight
+        if inverse is not None:
+            undone = inverse[rows] * (1 if weight is None else weight)
+            undone = undone / undone.mean()
+        self.hindsight_, self.behavior_, self.pooled_ = [], [], []
+        for part in self._divide(step, codes, features.shape[1] + self.goal_encoder_.width):
+            self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
+            own, taken = features[rows[part]], (codes[part], data.episode[rows[part]])
+            inputs = self._with_goals(own, goals[part], met[part] if self.pooled_[-1] else None)
+            self.hindsight_.append(ActionModel(self, inputs, *taken, _part(undone, part)))
             if self.divide:
-                self.behavior_.append(_ActionModel(self, features[part], *taken))
+                self.behavior_.append(ActionModel(self, own, *taken, _part(weight, part)))
 
-    def _with_goals(self, features: Floats, goals: Floats) -> Floats:
+    def _asked(self, data: Trajectories, goal: Goal, drawn: Relabelled) -> tuple[Floats, Bools]:
+        """For each outcome, a goal that it counts as reaching, and whether that is the target.
+
+        So a classifier that is given a goal conditions on the whole region around it.
+        """
+        goals, (count, width) = drawn.goals, drawn.goals.shape
+        if goal.target is not None:
+            asked = goal.target[None]
+            if self.relabel == "return":
+                asked = asked - (returns(data)[data.episode[drawn.rows], None] - goals)
+            met = goal.reached(goals, asked)
+            return np.where(met[:, None], asked, goals), met
+        if goal.tolerance is not None and (self.tolerance or self.radius):
+            # The first coordinates of a point on a larger sphere are uniform in the ball.
+            sphere = self.rng_.normal(size=(count, width + 2))
+            ball = sphere[:, :width] / np.linalg.norm(sphere, axis=1, keepdims=True)
+            numeric = [name not in data.categories for name in goal.names]
+            goals = goals + ball * np.sqrt(width) * goal.tolerance * numeric
+        return goals, np.zeros(count, dtype=bool)
+
+    def _with_goals(self, features: Floats, goals: Floats, met: Bools | None) -> Floats:
         """For the default learner, products with the state let an action's effect depend on it."""
-        goals, states = self.goal_encoder_(goals), features[:, : self.features_.state.width]
+        assert self.features_ is not None
+        goals, states = self.goal_encoder_(goals), features[:, : self.features_.states.width]
+        if met is not None:
+            goals = np.column_stack([goals, met])
         if self.learner != "auto" or states.shape[1] * goals.shape[1] > MAX_PRODUCTS:
             return np.hstack([features, goals])
         products = (states[:, :, None] * goals[:, None]).reshape(len(goals), -1)
         return np.hstack([features, goals, products])
 
-    def _scores(self, steps: Steps, rows: Ints, goal: ArrayLike | None) -> Floats:
-        if self.table_ is None:
-            return super()._scores(steps, rows, goal)
-        score = partial(self.table_.scores, support=self.support if self.divide else None)
-        if goal is None and self.relabel == "return":
-            return score(steps, rows, None)
-        goals = self._goals(goal, steps.step[rows])
-        scores = np.empty((len(rows), len(self.actions_)))
-        for here in pd.DataFrame(goals).groupby(list(range(goals.shape[1]))).indices.values():
-            scores[here] = score(steps, rows[here], goals[here[0]])
+    def _goals(self, goal: ArrayLike | None, n: int) -> Floats | None:
+        goals = super()._goals(goal, n)
+        return self.schema_.goals(None, n) if goals is None and self.relabel != "return" else goals
+
+    def _scores(self, seen: Situations, goals: Floats | None) -> Floats:
+        if self.table_ is not None:
+            return self.table_.scores(seen, goals, self.support if self.divide else None)
+        assert self.goal_ is not None
+        if goals is None:
+            goals = self.best_[np.minimum(seen.step, len(self.best_) - 1), None]
+        met = np.ones(len(goals), dtype=bool)
+        if self.goal_.target is not None and self.relabel != "return":
+            met = self.goal_.reached(goals)
+            goals = np.where(met[:, None], self.goal_.target, goals)
+        scores, stage = np.empty((len(goals), len(self._table))), self._stage(seen.step)
+        for k in np.unique(stage):
+            here = stage == k
+            scores[here] = self._stage_scores(k, seen.features[here], goals[here], met[here])
         return scores
 
-    def _goals(self, goal: ArrayLike | None, step: Ints) -> Floats:
-        if goal is None and self.relabel == "return":
-            return np.asarray(self.best_[np.minimum(step, len(self.best_) - 1), None])
-        width = len(self.goal_names_)
-        try:
-            goals = np.asarray(goal, dtype=float)
-            goals = goals.reshape(-1, 1) if width == 1 else np.atleast_2d(goals)
-            if goals.shape[1] == width and np.isfinite(goals).all():
-                return np.broadcast_to(goals, (len(step), width))
-        except ValueError:
-            pass
-        raise InputError(
-            f"Give a goal with a number for each of {self.goal_names_}: one for all, or one for "
-            f"each of the {len(step):,} rows. For a label, give its index in `data.categories`."
-        )
-
-    def _stage_scores(self, stage: int, features: Floats, goals: Floats) -> Floats:
-        hindsight = self.hindsight_[stage](self._with_goals(features, goals))
+    def _stage_scores(self, stage: int, features: Floats, goals: Floats, met: Bools) -> Floats:
+        inputs = self._with_goals(features, goals, met if self.pooled_[stage] else None)
+        hindsight = self.hindsight_[stage](inputs)
         if not self.divide:
             return hindsight
         model = self.behavior_[stage]
-        habit = model(features)
-        shown = habit >= self.support * habit.max(axis=1, keepdims=True)
+        propensity = model(features)
+        shown = propensity >= self.support * propensity.max(axis=1, keepdims=True)
         # The small term leaves the shown actions ahead where all have no chance of the goal.
-        return np.where(shown, (hindsight + 1e-12 * habit) / (habit + 1 / model.rows), 0)
+        scores = hindsight + 1e-12 * propensity
+        return np.where(shown, scores if self.weighted_ else scores / (propensity + model.floor), 0)
+
+    def _choose(self, scores: Floats) -> Ints:
+        if not self.sampled:
+            return super()._choose(scores)
+        cumulative = (scores / scores.max(axis=1, keepdims=True)).cumsum(axis=1)
+        drawn = self.rng_.random((len(scores), 1)) * cumulative[:, -1:]
+        return np.asarray((cumulative <= drawn).sum(axis=1))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -135,7 +212,17 @@ class Debiased(GCRLSL):
     h holds all that drove the behaviour policy, and no episodes were dropped for their outcome.
 
     A ratio is noisy where its denominator is small. So the denominator gains 1 / rows, which
-    settles near ties in favour of habit and fades as the log grows, and `support` sets a floor.
+    settles near ties for the commoner action and fades as the log grows; `support` sets a floor.
+
+    Where the log has propensities, each row is instead weighted by 1 / p (Horvitz and Thompson
+    1952). That holds whatever drove the behaviour policy, and in a log of successes alone.
+
+    Parameters
+    ----------
+    learner : str or estimator
+        As in `GCRLSL`.
+    **settings
+        Those of `GCRLSL`, with `step`, `history` and `divide` on.
     """
 
     step: bool = True
@@ -143,19 +230,26 @@ class Debiased(GCRLSL):
     divide: bool = True
 
 
-class _ActionModel:
+class ActionModel:
     """A classifier's probabilities, spread over the policy's whole table of actions."""
 
-    def __init__(self, policy: StagedPolicy, features: Floats, codes: Ints, groups: Ints) -> None:
-        self.rows, self.width = len(codes), len(policy.actions_)
-        self.shown = np.flatnonzero(np.bincount(codes))
+    def __init__(
+        self, policy: GCRLSL, features: Floats, codes: Ints, groups: Ints, weight: Floats | None
+    ) -> None:
+        self.floor, self.width = 1 / len(codes), len(policy.actions_)
+        self.shown = np.flatnonzero(np.bincount(codes, weight))
         self.model: Any = None
         if len(self.shown) > 1:
             labels = np.searchsorted(self.shown, codes)
             learner = "glm" if policy.learner == "auto" else policy.learner
-            self.model = fit_learner(learner, "Classifier", features, labels, groups, policy.seed)
+            rows = features, labels, groups
+            self.model = fit_learner(learner, "Classifier", *rows, policy.seed, weight)
 
     def __call__(self, features: Floats) -> Floats:
         chances = np.zeros((len(features), self.width))
         chances[:, self.shown] = 1 if self.model is None else self.model.predict_proba(features)
         return chances
+
+
+def _part(weight: Floats | None, part: Ints) -> Floats | None:
+    return None if weight is None else weight[part]

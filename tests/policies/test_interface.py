@@ -33,7 +33,8 @@ def test_acting_agrees_with_scoring_another_log(messy, seed, discrete, n, kind, 
     scores = policy.scores(other, goal)
     assert scores.shape == (len(other), len(policy.actions_))
     assert np.isfinite(scores.max(axis=1)).all()
-    states, actions = other.padded(other.states), other.padded(other.actions)
+    states = policy.schema_.decode(other.padded(other.states), other.state_names)
+    actions = other.padded(other.actions)
     for t in range(other.step.max() + 1):
         rows = np.flatnonzero(other.step == t)
         episodes = other.episode[rows]
@@ -44,7 +45,7 @@ def test_acting_agrees_with_scoring_another_log(messy, seed, discrete, n, kind, 
 
 
 @pytest.mark.parametrize("discrete", [False, True])
-def test_labels_columns_chunks_and_goals_by_row_change_nothing(messy, discrete, monkeypatch):
+def test_labels_columns_and_goals_by_row_change_nothing(messy, discrete):
     data = messy(0, discrete, 300)
     policy = Debiased().fit(data)
     assert (policy.table_ is not None) == discrete
@@ -56,7 +57,6 @@ def test_labels_columns_chunks_and_goals_by_row_change_nothing(messy, discrete, 
         state_names=("ward", "level"),
         categories={"ward": ("c", "b", "a")},
     )
-    monkeypatch.setattr(staged, "CHUNK", 100)
     odd = np.arange(len(data)) % 2
     assert np.allclose(policy.scores(turned, 2 * odd), np.where(odd[:, None], high, low), atol=1e-4)
 
@@ -102,8 +102,9 @@ def test_bad_input_is_explained(messy, start, monkeypatch):
         "Give a goal": lambda: fitted.scores(data),
         "one for all": lambda: fitted.scores(data, [1, 2]),
         "lacks": lambda: fitted.scores(doses, 1),
-        "categorical in only one": lambda: fitted.scores(replace(data, categories={}), 1),
-        "Expected": lambda: fitted.act(start(0), 1),
+        "is no value of ward": lambda: fitted.scores(replace(data, categories={}), 1),
+        "far outside the log": lambda: GCRLSL(target=1000).fit(data),
+        "history has states of shape": lambda: fitted.act(start(0), 1),
         "past the limit": lambda: Debiased().fit(data),
     }
     for message, call in cases.items():

@@ -14,9 +14,9 @@ import numpy as np
 from causalgcrl.arrays import Floats
 from causalgcrl.envs.linear import IG1, LINEAR, LinearSimulator
 from causalgcrl.envs.rollouts import Actor, rollout
+from causalgcrl.policies.base import Policy
 from causalgcrl.policies.fqi import FQI
 from causalgcrl.policies.optimal import Optimal
-from causalgcrl.policies.protocol import Policy
 from causalgcrl.policies.supervised import GCRLSL, Debiased
 from causalgcrl.runner import stream
 
@@ -26,9 +26,10 @@ BINARY = np.array([[0.0], [1.0]])
 METHODS: dict[str, Callable[..., Policy]] = {
     "gcrl_sl": GCRLSL,
     "fqi": FQI,
-    "debiased": Debiased,
-    "debiased_return": partial(Debiased, relabel="return"),
+    "debiased": partial(Debiased, propensities=False),
+    "debiased_return": partial(Debiased, relabel="return", propensities=False),
 }
+"""As in the paper, none is told the behaviour policy's propensities."""
 CAUSES = ("step", "habit", "epsilon", "goal")
 
 
@@ -73,7 +74,7 @@ def shortfall(env: str, sigma: float, n: int, validation: int, iteration: int, s
     @cache
     def returns(step: bool, habit: bool, reveal: bool) -> list[float]:
         world, log, supported = setting(reveal)
-        policy = GCRLSL("glm", step=step, divide=habit, actions=BINARY).fit(log)
+        policy = GCRLSL("glm", step=step, divide=habit, propensities=False, actions=BINARY).fit(log)
         return [
             _score(world, policy, g, validation, keys)["return"] for g in (world.goal, supported)
         ]
