@@ -101,11 +101,10 @@ class HindsightCounts:
         self.visits = np.bincount(pairs[0], weight, size).reshape(-1, self.actions)
         self.expected = self.visits
         if inverse is not None:
-            # The visits that the logged propensities lead one to expect, had none been dropped.
-            mean = np.bincount(pairs[0], weight * inverse[rows], size) / _positive(self.visits.ravel())
-            weight = weight * inverse[rows] / _positive(mean[pairs[0]])
-            propensity = np.divide(1, mean, out=np.zeros(size), where=mean > 0)
-            self.expected = self.visits.sum(axis=1)[:, None] * propensity.reshape(self.visits.shape)
+            weight = weight * inverse[rows]
+            propensity = self.visits.ravel() / _positive(np.bincount(pairs[0], weight, size))
+            weight *= propensity[pairs[0]]
+            self.expected = _unselected(self.visits, propensity.reshape(self.visits.shape))
         # In a state that the log never showed, only the actions' overall shares are known.
         self.visits[-1] = self.visits.sum(axis=0)
 
@@ -193,6 +192,27 @@ class HindsightCounts:
         if self.history:
             cells.append(state * (self.actions + 1) + seen.last + 1)
         return cells
+
+
+def noise_share(statistic: float, freedom: float) -> float:
+    """The share of some estimates that is noise, by the positive-part James-Stein rule.
+
+    It stops short of 1, so that where nothing else tells actions apart, those estimates do.
+
+    Parameters
+    ----------
+    statistic, freedom : float
+        The chi-squared statistic for their all being zero, and its degrees of freedom.
+    """
+    return min(freedom / max(statistic, 1e-12), 0.99)
+
+
+def _unselected(visits: Floats, propensity: Floats) -> Floats:
+    """The visits that logged propensities imply had no episode been dropped, shrunk to `visits`."""
+    implied = visits.sum(axis=1, keepdims=True) * propensity
+    pearson = ((visits - implied) ** 2 / _positive(implied)).sum()
+    freedom = np.count_nonzero(visits) - np.count_nonzero(visits.sum(axis=1))
+    return implied + noise_share(pearson, freedom) * (visits - implied)
 
 
 def _shrunken_effects(tally: Tally, hit: Floats, mean: Floats) -> Floats:

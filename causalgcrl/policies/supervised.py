@@ -14,7 +14,7 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.learners.catalog import fit_learner
-from causalgcrl.policies.counts import HindsightCounts
+from causalgcrl.policies.counts import HindsightCounts, noise_share
 from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
 
 MAX_PRODUCTS = 32
@@ -89,7 +89,6 @@ class GCRLSL(StagedPolicy):
                 "Check the action, goal and eligible columns, and that outcomes were logged."
             )
         seen, inverse = self._read(data, counts), self._inverse_propensities(data, chosen)
-        self.weighted_ = inverse is not None
         self.table_: HindsightCounts | None = None
         if counts:
             sees = {"step": self.step, "history": self.history}
@@ -123,7 +122,8 @@ class GCRLSL(StagedPolicy):
         if inverse is not None:
             undone = inverse[rows] * (1 if weight is None else weight)
             undone = undone / undone.mean()
-        self.hindsight_, self.behavior_, self.pooled_ = [], [], []
+        self.hindsight_, self.behavior_, self.balance_, self.pooled_ = [], [], [], []
+        imbalance, freedom = 0.0, 0
         for part in self._divide(step, codes, features.shape[1] + self.goal_encoder_.width):
             self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
             own, taken = features[rows[part]], (codes[part], data.episode[rows[part]])
@@ -131,6 +131,11 @@ class GCRLSL(StagedPolicy):
             self.hindsight_.append(ActionModel(self, inputs, *taken, _part(undone, part)))
             if self.divide:
                 self.behavior_.append(ActionModel(self, own, *taken, _part(weight, part)))
+            if undone is not None and inverse is not None:
+                self.balance_.append(model := ActionModel(self, own, *taken, undone[part]))
+                imbalance += model.deviance(own, codes[part], undone[part]) / self.copies
+                freedom += (own.shape[1] + 1) * (len(model.shown) - 1)
+        self.noise_ = noise_share(imbalance, freedom)
 
     def _asked(self, data: Trajectories, goal: Goal, drawn: Relabelled) -> tuple[Floats, Bools]:
         """For each outcome, a goal that it counts as reaching, and whether that is the target.
@@ -193,7 +198,10 @@ class GCRLSL(StagedPolicy):
         shown = propensity >= self.support * propensity.max(axis=1, keepdims=True)
         # The small term leaves the shown actions ahead where all have no chance of the goal.
         scores = hindsight + 1e-12 * propensity
-        return np.where(shown, scores if self.weighted_ else scores / (propensity + model.floor), 0)
+        if not self.balance_:
+            return np.where(shown, scores / (propensity + model.floor), 0)
+        balance = self.balance_[stage](features) + model.floor
+        return np.where(shown, scores / balance**self.noise_, 0)
 
     def _choose(self, scores: Floats) -> Ints:
         if not self.sampled:
@@ -215,7 +223,9 @@ class Debiased(GCRLSL):
     settles near ties for the commoner action and fades as the log grows; `support` sets a floor.
 
     Where the log has propensities, each row is instead weighted by 1 / p (Horvitz and Thompson
-    1952). That holds whatever drove the behaviour policy, and in a log of successes alone.
+    1952). That holds whatever drove the behaviour policy, and in a log of successes alone. So
+    weighted, all actions are equally common but for selection and noise. The share of their
+    imbalance that is noise is divided out, by the James-Stein rule.
 
     Parameters
     ----------
@@ -249,6 +259,12 @@ class ActionModel:
         chances = np.zeros((len(features), self.width))
         chances[:, self.shown] = 1 if self.model is None else self.model.predict_proba(features)
         return chances
+
+    def deviance(self, features: Floats, codes: Ints, weight: Floats) -> float:
+        """The likelihood ratio statistic against equal chances, with Kish's design effect."""
+        chance = self(features)[np.arange(len(codes)), codes]
+        gain = weight @ np.log(np.maximum(chance, 1e-12) * len(self.shown))
+        return float(2 * gain * weight.sum() / (weight @ weight))
 
 
 def _part(weight: Floats | None, part: Ints) -> Floats | None:

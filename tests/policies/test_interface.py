@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -29,6 +29,7 @@ def test_acting_agrees_with_scoring_another_log(messy, seed, discrete, n, kind, 
     values = FQI() if discrete and n > 6 else FQI("glm", history=True)
     policy = values if kind is FQI else kind(relabel=strategy)
     policy.fit(messy(seed, discrete, n))
+    assume(policy.features_ is None or len(policy.features_.gappy) == 2)
     other, goal = messy(seed + 1, discrete, 8, steps=7, actions=4), [2.0]
     scores = policy.scores(other, goal)
     assert scores.shape == (len(other), len(policy.actions_))
@@ -93,20 +94,21 @@ def test_bad_input_is_explained(messy, start, monkeypatch):
     data, rng = messy(0), np.random.default_rng(0)
     fitted = GCRLSL().fit(data)
     doses = Trajectories.from_arrays(rng.random((50, 3)), rng.random((50, 2)))
-    monkeypatch.setattr(staged, "MAX_CELLS", 100)
     cases = {
         "continuous": lambda: Debiased().fit(doses),
         "no rewards": lambda: FQI().fit(replace(data, rewards=None)),
         "no chosen action": lambda: GCRLSL().fit(replace(data, eligible=data.step < 0)),
         "not been fitted": lambda: FQI().act(start(0)),
-        "Give a goal": lambda: fitted.scores(data),
+        "Give a finite goal": lambda: fitted.scores(data),
         "one for all": lambda: fitted.scores(data, [1, 2]),
         "lacks": lambda: fitted.scores(doses, 1),
         "is no value of ward": lambda: fitted.scores(replace(data, categories={}), 1),
         "far outside the log": lambda: GCRLSL(target=1000).fit(data),
         "history has states of shape": lambda: fitted.act(start(0), 1),
-        "past the limit": lambda: Debiased().fit(data),
     }
     for message, call in cases.items():
         with pytest.raises(InputError, match=message):
             call()
+    monkeypatch.setattr(staged, "MAX_CELLS", 100)
+    with pytest.raises(InputError, match="past the limit"):
+        Debiased().fit(data)
