@@ -18,7 +18,7 @@ from causalgcrl.policies.counts import HindsightCounts, noise_share
 from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
 
 MAX_PRODUCTS = 32
-MIN_PROPENSITY = 0.01
+MIN_PROPENSITY = 0.001
 """Logged propensities are raised to this, which caps a row's weight."""
 MIN_SUCCESSES = 10
 """With fewer successes for each action, a stage extrapolates from the nearest misses instead."""
@@ -118,23 +118,24 @@ class GCRLSL(StagedPolicy):
             np.maximum.at(self.best_, step, drawn.goals[:, 0])
         goals, met = self._asked(data, goal, drawn)
         self.goal_encoder_ = Encoder(goals, goal.names, data.categories, MAX_LEVELS)
-        undone = weight
-        if inverse is not None:
-            undone = inverse[rows] * (1 if weight is None else weight)
-            undone = undone / undone.mean()
         self.hindsight_, self.behavior_, self.balance_, self.pooled_ = [], [], [], []
         imbalance, freedom = 0.0, 0
         for part in self._divide(step, codes, features.shape[1] + self.goal_encoder_.width):
-            self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
             own, taken = features[rows[part]], (codes[part], data.episode[rows[part]])
-            inputs = self._with_goals(own, goals[part], met[part] if self.pooled_[-1] else None)
-            self.hindsight_.append(ActionModel(self, inputs, *taken, _part(undone, part)))
+            share = None if weight is None else weight[part]
             if self.divide:
-                self.behavior_.append(ActionModel(self, own, *taken, _part(weight, part)))
-            if undone is not None and inverse is not None:
-                self.balance_.append(model := ActionModel(self, own, *taken, undone[part]))
-                imbalance += model.deviance(own, codes[part], undone[part]) / self.copies
-                freedom += (own.shape[1] + 1) * (len(model.shown) - 1)
+                self.behavior_.append(ActionModel(self, own, *taken, share))
+            if inverse is not None:
+                fitted = self.behavior_[-1].chance(own, codes[part])
+                share = fitted * inverse[rows[part]] * (1 if share is None else share)
+                share /= share.mean()
+                self.balance_.append(balance := ActionModel(self, own, *taken, share))
+                gain = share @ np.log(balance.chance(own, codes[part]) / fitted)
+                imbalance += 2 * gain / np.mean(share**2) / self.copies  # Kish's design effect.
+                freedom += (own.shape[1] + 1) * (len(balance.shown) - 1)
+            self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
+            inputs = self._with_goals(own, goals[part], met[part] if self.pooled_[-1] else None)
+            self.hindsight_.append(ActionModel(self, inputs, *taken, share))
         self.noise_ = noise_share(imbalance, freedom)
 
     def _asked(self, data: Trajectories, goal: Goal, drawn: Relabelled) -> tuple[Floats, Bools]:
@@ -198,10 +199,10 @@ class GCRLSL(StagedPolicy):
         shown = propensity >= self.support * propensity.max(axis=1, keepdims=True)
         # The small term leaves the shown actions ahead where all have no chance of the goal.
         scores = hindsight + 1e-12 * propensity
-        if not self.balance_:
-            return np.where(shown, scores / (propensity + model.floor), 0)
-        balance = self.balance_[stage](features) + model.floor
-        return np.where(shown, scores / balance**self.noise_, 0)
+        divisor = propensity + model.floor
+        if self.balance_:
+            divisor *= ((self.balance_[stage](features) + model.floor) / divisor) ** self.noise_
+        return np.where(shown, scores / divisor, 0)
 
     def _choose(self, scores: Floats) -> Ints:
         if not self.sampled:
@@ -222,10 +223,10 @@ class Debiased(GCRLSL):
     A ratio is noisy where its denominator is small. So the denominator gains 1 / rows, which
     settles near ties for the commoner action and fades as the log grows; `support` sets a floor.
 
-    Where the log has propensities, each row is instead weighted by 1 / p (Horvitz and Thompson
-    1952). That holds whatever drove the behaviour policy, and in a log of successes alone. So
-    weighted, all actions are equally common but for selection and noise. The share of their
-    imbalance that is noise is divided out, by the James-Stein rule.
+    Where the log has propensities, each row is also weighted by its fitted chance over its logged
+    one: the stabilised weights of Robins, Hernán and Brumback (2000). The ratio then holds whatever
+    drove the behaviour policy, and in a log of successes alone. Only selection and noise make the
+    weighted actions depart from the fitted chances; the James-Stein rule divides out the noise.
 
     Parameters
     ----------
@@ -260,12 +261,6 @@ class ActionModel:
         chances[:, self.shown] = 1 if self.model is None else self.model.predict_proba(features)
         return chances
 
-    def deviance(self, features: Floats, codes: Ints, weight: Floats) -> float:
-        """The likelihood ratio statistic against equal chances, with Kish's design effect."""
-        chance = self(features)[np.arange(len(codes)), codes]
-        gain = weight @ np.log(np.maximum(chance, 1e-12) * len(self.shown))
-        return float(2 * gain * weight.sum() / (weight @ weight))
-
-
-def _part(weight: Floats | None, part: Ints) -> Floats | None:
-    return None if weight is None else weight[part]
+    def chance(self, features: Floats, codes: Ints) -> Floats:
+        """The probability of each row's own action, which is never quite 0."""
+        return self(features)[np.arange(len(codes)), codes] + self.floor
