@@ -12,7 +12,7 @@ import numpy as np
 from causalgcrl.data.history import History
 from causalgcrl.envs.rollouts import rollout
 from causalgcrl.envs.tumor import Tumor
-from causalgcrl.gift.deep.loading import LEARNERS
+from causalgcrl.gift.deep.catalog import DEEP_LEARNERS
 
 
 def seconds(function, *arguments):
@@ -27,7 +27,7 @@ for patients in (1000, 10000):
     history, goals = run.history, 0.8 * run.history.states[:, -1, :1]
     one = History(history.states[:1], history.actions[:1])
     for name in sys.argv[1:] or ("planner", "gift"):
-        policy = LEARNERS[name](device="cpu")
+        policy = DEEP_LEARNERS[name](device="cpu")
         fit = seconds(policy.fit, run.log())
         single = np.median([seconds(policy.act, one, goals[:1], 6) for _ in range(50)])
         batch = seconds(policy.act, history, goals, 6)

@@ -60,7 +60,7 @@ class ICU(DoseSimulator[Course]):
         self.state_names = (*self.goal_names, *self.vitals.names)
         width = len(self.vitals.names)
         self._drivers = [_RandomFunction(roles, width, 0.005, 40, rng) for roles in OUTCOME_VITALS]
-        self._habits = [_RandomFunction(rule[0], width, 0.01, 30, rng) for rule in ASSIGNMENT]
+        self._assignments = [_RandomFunction(rule[0], width, 0.01, 30, rng) for rule in ASSIGNMENT]
 
     def start(self, n: int, rng: Rng) -> tuple[Floats, Course]:
         from scipy.interpolate import BSpline
@@ -93,9 +93,9 @@ class ICU(DoseSimulator[Course]):
         logits = [
             1
             + on_outcomes * np.nanmean(history.states[:, -window - 1 :, outcomes], axis=(1, 2))
-            + on_vitals * habit(history.states[:, -1, 2:])
-            for habit, (_, outcomes, window, on_outcomes, on_vitals) in zip(
-                self._habits, ASSIGNMENT, strict=True
+            + on_vitals * assignment(history.states[:, -1, 2:])
+            for assignment, (_, outcomes, window, on_outcomes, on_vitals) in zip(
+                self._assignments, ASSIGNMENT, strict=True
             )
         ]
         return assign((1 + np.tanh(np.column_stack(logits) / 2)) / 2, rng), None

@@ -98,8 +98,8 @@ class LinearSimulator(Simulator[Floats]):
         """As in a log, R[t] is earned by S[t+1], and no action follows the last state."""
         from causalgcrl.graph.reading.building import build_graph
 
-        habits = compress(["S[t] -> A[t]", "A[t] -> A[t+1]"], self.behavior[1:])
-        edges = ["S[t], A[t] -> S[t+1]", "S[t+1] -> R[t]", *habits]
+        drivers = compress(["S[t] -> A[t]", "A[t] -> A[t+1]"], self.behavior[1:])
+        edges = ["S[t], A[t] -> S[t+1]", "S[t+1] -> R[t]", *drivers]
         graph = build_graph(edges, horizon=self.horizon + 1)
         graph.remove_nodes_from([f"A[{self.horizon + 1}]", f"R[{self.horizon + 1}]"])
         return graph

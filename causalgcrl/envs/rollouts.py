@@ -62,7 +62,7 @@ def rollout(
     `start` is a number of new episodes, or the past of those to resume. The dynamics have their
     own stream of noise, so that under one seed every policy meets the same luck.
     """
-    luck, habit = np.random.default_rng(seed).spawn(2)
+    luck, choices = np.random.default_rng(seed).spawn(2)
     if isinstance(start, tuple):
         past, hidden = start
     else:
@@ -76,7 +76,7 @@ def rollout(
     for t in range(past.step, end):
         history = History(states[:, : t + 1], actions[:, :t])
         if policy is None:
-            actions[:, t], chance = env.behave(history, hidden, habit)
+            actions[:, t], chance = env.behave(history, hidden, choices)
             propensity[:, t] = np.nan if chance is None else chance
         else:
             actions[:, t] = policy.act(history, goal, end - t)

@@ -1,4 +1,4 @@
-"""GIFT, its baselines, the planner, and the audit of hindsight relabelling."""
+"""GIFT, its baselines, and the audit of hindsight relabelling."""
 
 import lazy_loader
 

@@ -1,3 +1,4 @@
+from .aliases import load_policy as load_policy
 from .buffer import ReplayBuffer as ReplayBuffer
 from .deep.baselines.actin import ACTIN as ACTIN
 from .deep.baselines.crn import CRN as CRN
@@ -5,7 +6,6 @@ from .deep.baselines.ct import CT as CT
 from .deep.baselines.rmsn import RMSN as RMSN
 from .deep.baselines.scrl import SCRL as SCRL
 from .deep.baselines.vcip import VCIP as VCIP
-from .deep.loading import load_policy as load_policy
-from .deep.planner import Planner as Planner
+from .deep.catalog import Planner as Planner
 from .deep.sac import GIFT as GIFT
 from .relabelling.buffers import audit_relabeling as audit_relabeling

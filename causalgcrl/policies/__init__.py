@@ -1,4 +1,4 @@
-"""GCRL-SL, fitted Q iteration and the policies that repair their biases."""
+"""Policies learned from a log, what the log supports, and saving."""
 
 import lazy_loader
 

@@ -1,4 +1,5 @@
 from .base import Policy as Policy
+from .deep.planner import Planner as Planner
 from .fqi import FQI as FQI
 from .optimal import Optimal as Optimal
 from .saving import load_policy as load_policy

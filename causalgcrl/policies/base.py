@@ -48,12 +48,7 @@ class Policy(ABC):
         **columns
             Its options, such as `state`, `action` and `categorical`.
         """
-        log = read_trajectories(data, **columns)
-        if not log.acted.any():
-            raise InputError(f"{log.source} has no step with an action to learn from.")
-        self.schema_ = self._schema(log)
-        self.support_ = Support(log, self.schema_)
-        self._fit(log)
+        self._fit(self._describe(data, columns))
         return self
 
     def act(
@@ -146,6 +141,15 @@ class Policy(ABC):
         self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
     ) -> Floats:
         """Encoded actions. If they are discrete, each is among its row of `allowed`."""
+
+    def _describe(self, data: Any, columns: dict[str, Any]) -> Trajectories:
+        """Read a log, and keep its schema and its support."""
+        log = read_trajectories(data, **columns)
+        if not log.acted.any():
+            raise InputError(f"{log.source} has no step with an action to learn from.")
+        self.schema_ = self._schema(log)
+        self.support_ = Support(log, self.schema_)
+        return log
 
     def _schema(self, data: Trajectories) -> Schema:
         return Schema.of(data)

@@ -21,10 +21,19 @@ MODULES = {
     "causalgcrl.learners.trees": "TreesClassifier TreesRegressor",
     # Policies.
     "causalgcrl.policies.counts": "HindsightCounts Tally",
+    "causalgcrl.policies.deep.planner": "Planner",
     "causalgcrl.policies.exclusions": "Exclusion",
     "causalgcrl.policies.fqi": "FQI StateMeans",
     "causalgcrl.policies.supervised": "ActionModel Debiased GCRLSL",
     "causalgcrl.policies.support": "Boxes Support",
+    # GIFT and its baselines.
+    "causalgcrl.gift.deep.baselines.actin": "ACTIN",
+    "causalgcrl.gift.deep.baselines.crn": "CRN",
+    "causalgcrl.gift.deep.baselines.ct": "CT",
+    "causalgcrl.gift.deep.baselines.rmsn": "RMSN",
+    "causalgcrl.gift.deep.baselines.scrl": "SCRL",
+    "causalgcrl.gift.deep.baselines.vcip": "VCIP",
+    "causalgcrl.gift.deep.sac": "GIFT",
     # The estimators of scikit-learn that hold only arrays and settings, and no training rows.
     "sklearn.linear_model": "LinearRegression LogisticRegression Ridge Lasso ElasticNet",
     "sklearn.neural_network": "MLPClassifier MLPRegressor",

@@ -128,7 +128,9 @@ class StagedPolicy(Policy):
 
     def _aim(self, data: Trajectories) -> Goal:
         """Set the goal, and refuse a target far outside the log."""
-        goal = Goal.of(data, self.relabel, self.target, tolerance=self.tolerance, radius=self.radius)
+        goal = Goal.of(
+            data, self.relabel, self.target, tolerance=self.tolerance, radius=self.radius
+        )
         if goal.target is not None:
             self.schema_.goals(self.schema_.decode(goal.target[None], goal.names), 1, goal.names)
         self.goal_ = goal
@@ -137,7 +139,9 @@ class StagedPolicy(Policy):
     def _countable(self, *blocks: Floats) -> bool:
         """Whether the default learner can count over each of these sets of columns."""
         most = MAX_ENTRIES / len(self._table) ** 2
-        return self.learner == "auto" and all(recur(x) and len(StateIndex(x)) <= most for x in blocks)
+        return self.learner == "auto" and all(
+            recur(x) and len(StateIndex(x)) <= most for x in blocks
+        )
 
     def _read(self, data: Trajectories, counts: bool) -> Situations:
         """Learn the features, unless the policy `counts`, and give those of every row."""

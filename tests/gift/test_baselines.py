@@ -7,14 +7,14 @@ import torch
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.gift import ACTIN, CRN, CT, RMSN, SCRL, VCIP
-from causalgcrl.gift.deep.windows import Windows
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.windows import Windows
+from causalgcrl.policies.scaling import LevelScaling
 
 SMALL = {"hidden": 8, "windows": 16, "rate": 0.03, "sparsity": 0.0, "device": "cpu"}
 
 
 def batch_of(log, count=64):
-    return Windows(log, Scaling.fit(log), torch.device("cpu")).sample(
+    return Windows(log, LevelScaling.fit(log), torch.device("cpu")).sample(
         count, np.random.default_rng(1)
     )
 
@@ -22,7 +22,7 @@ def batch_of(log, count=64):
 def untrained(kind, log):
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        return kind().build(Scaling.fit(log)).eval()
+        return kind().build(LevelScaling.fit(log)).eval()
 
 
 def confounded_log(strength):

@@ -16,8 +16,8 @@ from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.gift import GIFT, RMSN, Planner, load_policy
-from causalgcrl.gift.deep.learner import FORMAT
-from causalgcrl.gift.deep.loading import LEARNERS
+from causalgcrl.gift.deep.catalog import DEEP_LEARNERS
+from causalgcrl.policies.saving import FORMAT
 
 GOAL = np.array([0.0, -3.0])
 
@@ -27,9 +27,9 @@ def quick(kind, **settings):
     return kind(updates=2, windows=4, **search | settings)
 
 
-@pytest.fixture(scope="module", params=LEARNERS)
+@pytest.fixture(scope="module", params=DEEP_LEARNERS)
 def policy(request, ward):
-    return quick(LEARNERS[request.param]).fit(ward.log())
+    return quick(DEEP_LEARNERS[request.param]).fit(ward.log())
 
 
 def test_a_saved_policy_acts_the_same(policy, ward, tmp_path):
@@ -47,7 +47,7 @@ def test_short_histories_share_a_batch_with_long_ones(policy, ward):
     assert together[0] == pytest.approx(alone[0], abs=0.01)
 
 
-@pytest.mark.parametrize("kind", LEARNERS.values())
+@pytest.mark.parametrize("kind", DEEP_LEARNERS.values())
 def test_ragged_logs_with_gaps_and_absurd_values(kind):
     rng = np.random.default_rng(0)
     states, actions = rng.normal(size=(6, 151, 3)), rng.uniform(5, 9, (6, 150, 2))
@@ -99,7 +99,7 @@ def test_bad_requests_say_what_to_give(ward, drip):
         "finite goal for y1, y2": lambda: policy.act(ward.history),
         "one for each of the 24": lambda: policy.act(ward.history, np.zeros(3)),
         "Count the actions left": lambda: policy.act(ward.history, GOAL, 0),
-        r"Give \(patients, steps \+ 1, 27\)": lambda: policy.act(drip.at(1), GOAL),
+        r"Give \(episodes, steps \+ 1, 27\)": lambda: policy.act(drip.at(1), GOAL),
         "discount is 1": lambda: GIFT(discount=1),
         "updates is 0": lambda: Planner(updates=0),
         "Did you mean 'episode'": lambda: RMSN(mode="episodes"),
@@ -134,12 +134,12 @@ def test_other_files_are_refused(ward, tmp_path):
     torch.save({}, tmp_path / "pickle")
     (tmp_path / "cut").write_bytes(good.read_bytes()[:-9])
     save_file(arrays, tmp_path / "foreign")
-    save_file(arrays, tmp_path / "newer", {FORMAT: json.dumps(header | {"version": 2})})
-    save_file(
-        arrays, tmp_path / "resized", {FORMAT: json.dumps(header | {"settings": {"layer": 9}})}
-    )
-    for name in ("pickle", "cut", "foreign", "newer", "resized", "absent"):
-        with pytest.raises(InputError, match="version 2" if name == "newer" else name):
+    save_file(arrays, tmp_path / "newer", {FORMAT: json.dumps(header | {"version": 3})})
+    edited = json.dumps(header).replace('"discount": 0.9', '"discount": 0.8')
+    save_file(arrays, tmp_path / "edited", {FORMAT: edited})
+    (tmp_path / "flipped").write_bytes(good.read_bytes()[:-1] + b"\x07")
+    for name in ("pickle", "cut", "foreign", "newer", "edited", "flipped", "absent"):
+        with pytest.raises(InputError, match="version 3" if name == "newer" else name):
             load_policy(tmp_path / name)
 
 

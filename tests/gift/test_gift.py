@@ -9,13 +9,13 @@ from scipy import stats
 
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.gift import GIFT, ReplayBuffer, audit_relabeling
-from causalgcrl.gift.deep.layers import SquashedGaussian, beta_log_density
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import SquashedGaussian, beta_log_density
+from causalgcrl.policies.scaling import LevelScaling
 
 
 def test_hindsight_goals_are_later_outcomes_of_the_same_episode():
     log = Trajectories.from_arrays(np.arange(100.0, 112).reshape(3, 4), np.zeros((3, 3)))
-    scaling, rng, rows = Scaling.fit(log), np.random.default_rng(0), np.full(600, 5)
+    scaling, rng, rows = LevelScaling.fit(log), np.random.default_rng(0), np.full(600, 5)
 
     def goals(buffer):
         drawn, hit = buffer.sample(rows, rng)
@@ -31,7 +31,7 @@ def test_hindsight_goals_are_later_outcomes_of_the_same_episode():
 @pytest.mark.parametrize("ratio", [0.45, 0.9])
 def test_the_radius_gives_the_hit_ratio(drip, ratio):
     log = drip.log()
-    levels = log.padded(Scaling.fit(log).goals(log.achieved))[..., 0]
+    levels = log.padded(LevelScaling.fit(log).goals(log.achieved))[..., 0]
     gaps = np.hstack([abs(levels[:, 1 + k :] - levels[:, 1 : 11 - k]) for k in range(6)])
     assert (gaps <= ReplayBuffer(log, 5, ratio).radius).mean() == pytest.approx(ratio, abs=0.002)
 
@@ -52,14 +52,14 @@ def test_densities_match_scipy():
     ("rescale", "expected"), [(True, [-0.01, -2, -10, 0]), (False, [-1, -1, -1, 0])]
 )
 def test_a_miss_costs_the_clipped_ratio(drip, rescale, expected):
-    network = GIFT(rescale=rescale).build(Scaling.fit(drip.log()))
+    network = GIFT(rescale=rescale).build(LevelScaling.fit(drip.log()))
     reward = network.reward(torch.tensor([0.0, 0, 0, 1]), torch.tensor([1e-5, 2, 1e5, 2]).log())
     assert reward.tolist() == pytest.approx(expected)
 
 
 def test_it_learns_to_steer_in_the_logs_units(drip):
     settings = {"updates": 250, "batch": 128, "rate": 0.01, "discount": 0.5, "hit_ratio": 0.3}
-    policy = GIFT(rescale=False, **settings).fit(drip.log())
+    policy = GIFT(**settings).fit(drip.log())
     down, stay, up = policy.act(drip.at(100, 100, 100), np.array([98.5, 100, 101.5]))[:, 0]
     assert 10 <= down < 22 < stay < 38 < up <= 50
 
@@ -68,7 +68,11 @@ def test_cql_lowers_the_value_of_doses_that_the_log_avoids(drip):
     log = drip.log(lambda level, rng: 10 + 40 * rng.beta(1, 8, level.shape))
 
     def penalty(cql):
-        network = GIFT(updates=30, batch=64, rate=0.01, cql=cql, device="cpu").fit(log).network_
+        network = (
+            GIFT(updates=30, batch=64, rate=0.01, cql=cql, cloning=0, device="cpu")
+            .fit(log)
+            .network_
+        )
         state = network.critic.fuse(torch.zeros(2, 32), torch.zeros(2, 2))
         usual, rare = network.critic(state, torch.tensor([[0.1], [0.9]])).mean(-1)
         return usual - rare

@@ -10,9 +10,9 @@ from scipy import stats
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.gift import Planner
-from causalgcrl.gift.deep.windows import Windows
-from causalgcrl.gift.scaling import Scaling
-from causalgcrl.gift.search import search
+from causalgcrl.policies.deep.windows import Windows
+from causalgcrl.policies.scaling import LevelScaling
+from causalgcrl.policies.search import search
 
 
 def fitted(log, updates=120):
@@ -22,7 +22,7 @@ def fitted(log, updates=120):
 @torch.no_grad()
 def test_the_loss_is_the_likelihood_of_a_mixed_model(drip):
     log, rng = drip.log(), np.random.default_rng(0)
-    scaling = Scaling.fit(log)
+    scaling = LevelScaling.fit(log)
     model, batch = (
         Planner().build(scaling),
         Windows(log, scaling, torch.device("cpu")).sample(1, rng),
@@ -84,7 +84,7 @@ def test_the_search_finds_the_nearest_point_of_its_box(target):
 @torch.no_grad()
 def test_planning_chains_the_model_that_was_trained(ward):
     log, goal = ward.log(), torch.ones(3, 2)
-    scaling = Scaling.fit(log)
+    scaling = LevelScaling.fit(log)
     model = Planner(updates=5, device="cpu").fit(log).network_
     batch = Windows(log, scaling, torch.device("cpu")).sample(3, np.random.default_rng(0))
     features, actions = batch.features[:, :4], batch.actions[:, 4]

@@ -8,7 +8,7 @@ from causalgcrl.cli import reproduce_gift
 from causalgcrl.experiments.gift import methods, studies, tuning
 from causalgcrl.experiments.gift.cohorts import Cohorts
 from causalgcrl.experiments.gift.controllers import OpenLoop
-from causalgcrl.gift.deep.loading import LEARNERS
+from causalgcrl.gift.deep.catalog import DEEP_LEARNERS
 
 
 @pytest.fixture
@@ -90,10 +90,10 @@ def test_bad_options(reproduce, tmp_path, options, message):
 
 
 def test_every_learner_has_the_same_budget_and_uses_one_of_its_trials():
-    assert set(LEARNERS) == set(methods.LEARNERS)
+    assert set(DEEP_LEARNERS) == set(methods.LEARNERS)
     assert tuple(studies.STUDIES) == reproduce_gift.STUDIES
     assert tuning.SEED not in studies.SEEDS
     for env, tuned in methods.TUNED.items():
-        for learner in LEARNERS:
+        for learner in DEEP_LEARNERS:
             assert len(trials := tuning.trials(learner, env)) == tuning.TRIALS
             assert tuned.get(learner, {}) in trials

@@ -6,9 +6,9 @@ import numpy as np
 
 from causalgcrl.arrays import Floats
 from causalgcrl.data.history import History
-from causalgcrl.envs.rollouts import Actor
 from causalgcrl.experiments.gift.protocol import Trial
-from causalgcrl.gift.search import search
+from causalgcrl.policies.base import Policy
+from causalgcrl.policies.search import search
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,12 @@ class ClosedLoop:
     """Asks a policy at every step, showing it only the visible part of each history."""
 
     trial: Trial
-    policy: Actor
+    policy: Policy
 
     def act(
         self, history: History, goal: Floats | None = None, remaining: int | None = None
     ) -> Floats:
-        return self.policy.act(self.trial.shown(history), goal, remaining)
+        return self.policy.act_encoded(self.trial.shown(history), goal, remaining)
 
 
 @dataclass(frozen=True, eq=False)

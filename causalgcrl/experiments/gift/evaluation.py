@@ -13,7 +13,7 @@ from causalgcrl.envs.rollouts import Actor
 from causalgcrl.envs.vitals import read_vitals
 from causalgcrl.experiments.gift.cohorts import Cohorts
 from causalgcrl.experiments.gift.controllers import ClosedLoop, OpenLoop, Oracle
-from causalgcrl.experiments.gift.methods import REFERENCES, REPLANNING, Settings, learner_of
+from causalgcrl.experiments.gift.methods import PAPER, REFERENCES, REPLANNING, Settings, learner_of
 from causalgcrl.experiments.gift.protocol import Trial
 
 VERSION = 1
@@ -80,13 +80,14 @@ def _learned(policy: Any, trial: Trial, replans: bool) -> Actor:
 
 def _train(method: str, settings: Settings, cohorts: Cohorts) -> tuple[Any, float]:
     """Learners with no forecast to check choose a checkpoint by steering validation patients."""
-    from causalgcrl.gift.deep.loading import LEARNERS
+    from causalgcrl.gift.deep.catalog import DEEP_LEARNERS
 
     def score(policy: Any) -> float:
         trial = cohorts.validation
         return trial.rmse(trial.run(ClosedLoop(trial, policy)), cohorts.unit)
 
-    learner, log = LEARNERS[learner_of(method)](**settings, seed=cohorts.seed), cohorts.log
+    name = learner_of(method)
+    learner, log = DEEP_LEARNERS[name](**PAPER[name] | settings, seed=cohorts.seed), cohorts.log
     began = time.process_time()
     learner.fit(log, None if learner.forecasts else score)
     return learner, time.process_time() - began

@@ -7,6 +7,12 @@ Settings = dict[str, Any]
 REFERENCES = ("behavior", "constant", "oracle")
 OUTCOME_MODELS = ("rmsn", "crn", "ct", "actin", "vcip")
 LEARNERS = ("planner", "gift", *OUTCOME_MODELS, "scrl")
+PAPER: dict[str, Settings] = {
+    "planner": {},
+    "gift": {"rescale": True, "cloning": 0.0, "supported": False},
+    **{baseline: {"supported": False} for baseline in (*OUTCOME_MODELS, "scrl")},
+}
+"""Where the paper's methods depart from the learners' safer defaults."""
 ABLATIONS: dict[str, Settings] = {
     "gift_no_rescaling": {"rescale": False},
     "gift_no_relabelling": {"goals": 0},

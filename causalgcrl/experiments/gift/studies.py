@@ -152,7 +152,7 @@ def reproduce_gift(
     """
     jobs = Study(name=study, **options).jobs()
     if any(job["method"] not in known.REFERENCES for job in jobs):
-        import_module("causalgcrl.gift.deep.loading")
+        import_module("causalgcrl.gift.deep.catalog")
         # Until it is asked, torch has not chosen its threads, and would undo the runner's limit.
         import_module("torch").get_num_threads()
     runs = replace(runner or Runner(), out=out).run(

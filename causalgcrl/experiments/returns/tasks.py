@@ -72,9 +72,11 @@ def shortfall(env: str, sigma: float, n: int, validation: int, iteration: int, s
         return world, episodes.log(), world.goal.clip(*supported)
 
     @cache
-    def returns(step: bool, habit: bool, reveal: bool) -> list[float]:
+    def returns(step: bool, divide: bool, reveal: bool) -> list[float]:
         world, log, supported = setting(reveal)
-        policy = GCRLSL("glm", step=step, divide=habit, propensities=False, actions=BINARY).fit(log)
+        policy = GCRLSL("glm", step=step, divide=divide, propensities=False, actions=BINARY).fit(
+            log
+        )
         return [
             _score(world, policy, g, validation, keys)["return"] for g in (world.goal, supported)
         ]

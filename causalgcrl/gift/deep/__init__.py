@@ -3,4 +3,3 @@
 from causalgcrl.errors import require
 
 require("torch", "deep")
-require("safetensors", "deep")

@@ -14,7 +14,7 @@ from causalgcrl.arrays import Floats, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.gift.buffer import ReplayBuffer
-from causalgcrl.gift.deep.layers import (
+from causalgcrl.policies.deep.layers import (
     SquashedGaussian,
     beta_log_density,
     follow,
@@ -22,10 +22,10 @@ from causalgcrl.gift.deep.layers import (
     join,
     mlp,
 )
-from causalgcrl.gift.deep.learner import Learner
-from causalgcrl.gift.deep.network import Network, State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.learner import Learner
+from causalgcrl.policies.deep.network import HistoryNetwork, State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 TARGET_RATE = 0.005
 CQL_ACTIONS = 6
@@ -35,7 +35,32 @@ CQL_ACTIONS = 6
 class GIFT(Learner["SoftActorCritic"]):
     """The paper's algorithm. It is blind to the steps that remain, and acts with its mean.
 
-    Table 3's ablations are `rescale=False`, `goals=0`, and `rescale=False, cql=1`.
+    Its defaults are safe without a simulator. The paper's are `rescale=True, cloning=0,
+    supported=False`, and its ablations then `rescale=False`, `goals=0`, and `rescale=False, cql=1`.
+
+    Parameters
+    ----------
+    layer : int
+        The width of the actor, the critics and the fusion network.
+    batch : int
+        Transitions in each update, drawn from its windows.
+    discount : float
+        What a reward one step later is worth.
+    goals : int
+        Hindsight goals for each transition: the paper's k.
+    hit_ratio : float
+        Sets δ, the distance at which a goal counts as reached. See `ReplayBuffer`.
+    rescale : bool
+        Whether a miss costs the ratio of the actor's density to the behaviour policy's.
+    clip_low, clip_high : float
+        The bounds on that ratio.
+    cloning : float
+        The weight of the actor's squared distance from the logged action, as in TD3+BC (Fujimoto
+        and Gu 2021). It decides where the critic, far from a goal, cannot tell actions apart.
+    cql : float
+        The weight of conservative Q-learning's penalty (Kumar et al. 2020).
+    **settings
+        Those of `causalgcrl.policies.deep.learner.Learner`, such as `updates` and `seed`.
     """
 
     hidden: int = 32
@@ -46,17 +71,14 @@ class GIFT(Learner["SoftActorCritic"]):
     decay: float = 0.0
     sparsity: float = 0.0
     batch: int = 512
-    """Transitions in each update, drawn from its windows."""
     discount: float = 0.9
     goals: int = 5
-    """Hindsight goals for each transition: the paper's k."""
     hit_ratio: float = 0.75
-    """Sets δ, the distance at which a goal counts as reached. See `ReplayBuffer`."""
-    rescale: bool = True
+    rescale: bool = False
     clip_low: float = 0.01
     clip_high: float = 10.0
+    cloning: float = 1.0
     cql: float = 0.0
-    """The weight of conservative Q-learning's penalty (Kumar et al. 2020)."""
 
     forecasts = False
 
@@ -73,7 +95,7 @@ class GIFT(Learner["SoftActorCritic"]):
             raise InputError("A loaded policy has no buffer. Build one with ReplayBuffer(data).")
         return self.network_.buffer
 
-    def build(self, scaling: Scaling) -> "SoftActorCritic":
+    def build(self, scaling: LevelScaling) -> "SoftActorCritic":
         return SoftActorCritic(scaling, self)
 
     def decide(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
@@ -85,7 +107,7 @@ class GIFT(Learner["SoftActorCritic"]):
 class Critic(nn.Module):
     """The history encoder, the goal and fusion networks, and the twin Q functions on top."""
 
-    def __init__(self, shape: Network, hidden: int, layer: int) -> None:
+    def __init__(self, shape: HistoryNetwork, hidden: int, layer: int) -> None:
         super().__init__()
         self.history = nn.LSTM(shape.n_features, hidden, batch_first=True)
         self.goal = mlp(2 * shape.n_outcomes, layer, hidden)
@@ -100,8 +122,8 @@ class Critic(nn.Module):
         return join(*(twin(pair) for twin in self.twins))
 
 
-class SoftActorCritic(Network):
-    def __init__(self, scaling: Scaling, settings: GIFT) -> None:
+class SoftActorCritic(HistoryNetwork):
+    def __init__(self, scaling: LevelScaling, settings: GIFT) -> None:
         super().__init__(scaling)
         self.settings, hidden, layer = settings, settings.hidden, settings.layer
         self.buffer: ReplayBuffer | None = None
@@ -111,9 +133,11 @@ class SoftActorCritic(Network):
         self.behavior = mlp(hidden + self.n_features, layer, 2 * self.n_actions)
         self.log_temperature = nn.Parameter(torch.tensor(-3.0))
 
-    def prepare(self, data: Trajectories, scaling: Scaling, rng: Rng) -> None:
+    def prepare(self, data: Trajectories, scaling: LevelScaling, rng: Rng) -> None:
         goals, hit_ratio = self.settings.goals, self.settings.hit_ratio
         self.buffer = ReplayBuffer(data, goals, hit_ratio, scaling=scaling, seed=rng)
+        spread = scaling.to_unit(data.actions[data.acted]).std(axis=0)
+        self.variance = torch.as_tensor(spread).clamp(min=0.01).square()
         self.target.history.flatten_parameters()
 
     def input_weights(self) -> Tensor:
@@ -133,16 +157,16 @@ class SoftActorCritic(Network):
         past = self.critic.history(batch.features)[0]
         state = self.critic.fuse(past[now], self.goal_features(features, goal))
         policy = SquashedGaussian(self.actor(state.detach()))
-        habit = beta_log_density(self.behavior(join(past.detach()[now], features)), taken)
+        logged = beta_log_density(self.behavior(join(past.detach()[now], features)), taken)
         temperature = self.log_temperature.detach().exp()
 
         with torch.no_grad():  # The modified operator of Definition 4.1.
             aim = self.goal_features(batch.features[then], goal)
             actor = SquashedGaussian(self.actor(self.critic.fuse(past[then], aim)))
-            following, surprise = actor.sample()
+            following, log_density = actor.sample()
             after = self.target.fuse(self.target.history(batch.features)[0][then], aim)
-            value = self.target(after, following).amin(-1) - temperature * surprise
-            reward = self.reward(hit, policy.log_density(taken) - habit)
+            value = self.target(after, following).amin(-1) - temperature * log_density
+            reward = self.reward(hit, policy.log_density(taken) - logged)
             target = reward + self.settings.discount * (1 - hit) * value
 
         values = self.critic(state, taken)
@@ -155,8 +179,11 @@ class SoftActorCritic(Network):
             "temperature": self.log_temperature
             * (self.n_actions - log_density.detach().mean())
             / 10,
-            "behavior": -habit.mean() / 10,
+            "behavior": -logged.mean() / 10,
         }
+        if self.settings.cloning:
+            distance = (policy.mean.sigmoid() - taken).square() / self.variance.to(taken)
+            losses["cloning"] = self.settings.cloning * distance.mean()
         if self.settings.cql:
             anything = torch.rand(CQL_ACTIONS, *taken.shape, device=taken.device)
             others = torch.cat([anything, proposed.detach()[None], taken[None]])

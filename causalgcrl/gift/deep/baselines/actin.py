@@ -8,10 +8,10 @@ from torch.nn.functional import elu, softplus
 
 from causalgcrl.arrays import Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomeModel, OutcomePolicy
-from causalgcrl.gift.deep.layers import frozen, join, mlp
-from causalgcrl.gift.deep.network import State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import frozen, join, mlp
+from causalgcrl.policies.deep.network import State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 DILATIONS = (1, 2, 4, 8, 16)
 """With a kernel of 2, these reach 32 steps back."""
@@ -20,17 +20,27 @@ PAIRS = 512
 
 @dataclass(kw_only=True, eq=False)
 class ACTIN(OutcomePolicy):
-    """Causal convolutions, balanced so that real and shuffled doses look alike beside them."""
+    """Causal convolutions, balanced so that real and shuffled doses look alike beside them.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of units dropped in training.
+    balance : float
+        The weight of the discriminator's verdict.
+    **settings
+        Those of `OutcomePolicy`, such as `mode`, `updates` and `seed`.
+    """
 
     dropout: float = 0.0
     balance: float = 0.01
 
-    def build(self, scaling: Scaling) -> "Convolutions":
+    def build(self, scaling: LevelScaling) -> "Convolutions":
         return Convolutions(scaling, self)
 
 
 class Convolutions(OutcomeModel):
-    def __init__(self, scaling: Scaling, settings: ACTIN) -> None:
+    def __init__(self, scaling: LevelScaling, settings: ACTIN) -> None:
         super().__init__(scaling, hidden := settings.hidden)
         self.balance, self.dropout = settings.balance, nn.Dropout(settings.dropout)
         self.embed = nn.Linear(self.n_features, hidden)

@@ -7,25 +7,34 @@ from torch import Tensor, nn
 from causalgcrl.arrays import Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomePolicy
 from causalgcrl.gift.deep.baselines.recurrent import EncoderDecoder
-from causalgcrl.gift.deep.layers import average, mlp
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import average, mlp
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 
 @dataclass(kw_only=True, eq=False)
 class CRN(OutcomePolicy):
-    """An encoder and decoder whose representations hide the next dose from an adversary."""
+    """An encoder and decoder whose representations hide the next dose from an adversary.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of units dropped in training.
+    balance : float
+        The weight of the adversary's reversed gradient.
+    **settings
+        Those of `OutcomePolicy`, such as `mode`, `updates` and `seed`.
+    """
 
     dropout: float = 0.0
     balance: float = 0.1
-    """The weight of the adversary's reversed gradient."""
 
-    def build(self, scaling: Scaling) -> "Balanced":
+    def build(self, scaling: LevelScaling) -> "Balanced":
         return Balanced(scaling, self)
 
 
 class Balanced(EncoderDecoder):
-    def __init__(self, scaling: Scaling, settings: CRN) -> None:
+    def __init__(self, scaling: LevelScaling, settings: CRN) -> None:
         super().__init__(scaling, settings.hidden, settings.dropout)
         self.balance = settings.balance
         self.adversary = mlp(settings.hidden, settings.hidden, self.n_actions, activation=nn.ELU)

@@ -8,25 +8,34 @@ from torch import Tensor, nn
 
 from causalgcrl.arrays import Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomeModel, OutcomePolicy
-from causalgcrl.gift.deep.layers import average, frozen, join, mlp
-from causalgcrl.gift.deep.network import State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import average, frozen, join, mlp
+from causalgcrl.policies.deep.network import State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 HEADS, SPAN, DOSE_BINS = 2, 16, 4
 
 
 @dataclass(kw_only=True, eq=False)
 class CT(OutcomePolicy):
-    """Streams of actions, outcomes and other states that attend to themselves and each other."""
+    """Streams of actions, outcomes and other states that attend to themselves and each other.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of units dropped in training.
+    balance : float
+        The weight of the counterfactual domain confusion loss.
+    **settings
+        Those of `OutcomePolicy`, such as `mode`, `updates` and `seed`.
+    """
 
     hidden: int = 16
     averaging: float = 0.99
     dropout: float = 0.0
     balance: float = 0.01
-    """The weight of the counterfactual domain confusion loss."""
 
-    def build(self, scaling: Scaling) -> "Transformer":
+    def build(self, scaling: LevelScaling) -> "Transformer":
         return Transformer(scaling, self)
 
 
@@ -74,7 +83,7 @@ class Attention(nn.Module):
 
 
 class Transformer(OutcomeModel):
-    def __init__(self, scaling: Scaling, settings: CT) -> None:
+    def __init__(self, scaling: LevelScaling, settings: CT) -> None:
         super().__init__(scaling, width := settings.hidden)
         g, levels, self.balance = self.n_outcomes, self.n_levels, settings.balance
         streams = (

@@ -11,23 +11,23 @@ from torch import Tensor, nn
 from causalgcrl.arrays import Floats, Rng
 from causalgcrl.data.history import History
 from causalgcrl.errors import InputError, suggest
-from causalgcrl.gift.deep.layers import average, join, mlp
-from causalgcrl.gift.deep.learner import Learner
-from causalgcrl.gift.deep.network import Network, State
-from causalgcrl.gift.deep.windows import MEMORY, Batch
-from causalgcrl.gift.scaling import Scaling
-from causalgcrl.gift.search import search
+from causalgcrl.policies.deep.layers import average, join, mlp
+from causalgcrl.policies.deep.learner import Learner
+from causalgcrl.policies.deep.network import HistoryNetwork, State
+from causalgcrl.policies.deep.windows import MEMORY, Batch
+from causalgcrl.policies.scaling import LevelScaling
+from causalgcrl.policies.search import search
 
 Mode = Literal["step", "episode"]
 
 
-class OutcomeModel(Network):
+class OutcomeModel(HistoryNetwork):
     """Represents a history, and predicts from that and an action how the outcomes will change.
 
     A forecast feeds its own predictions back. It cannot know the other states, and holds them.
     """
 
-    def __init__(self, scaling: Scaling, hidden: int) -> None:
+    def __init__(self, scaling: LevelScaling, hidden: int) -> None:
         super().__init__(scaling)
         self.head = mlp(hidden + self.n_actions, 2 * hidden, self.n_outcomes, activation=nn.ELU)
 
@@ -76,15 +76,25 @@ class OutcomeModel(Network):
 
 @dataclass(kw_only=True, eq=False)
 class OutcomePolicy(Learner[OutcomeModel]):
-    """Chooses actions by gradient descent on an outcome model. The search needs no new fit."""
+    """Chooses actions by gradient descent on an outcome model. The search needs no new fit.
+
+    Parameters
+    ----------
+    mode : {"step", "episode"}
+        `step` aims one action straight at the goal (Algorithm 1). With `episode`, `act` takes the
+        first action of a fresh `plan`; the paper carries one plan out to its end.
+    iterations : int
+        The steps of the descent.
+    converge : bool
+        Start from the best of 16 constant plans, with large steps that shrink. Otherwise it is the
+        paper's search: Adam at 0.01 from doses of 0.5 to 0.73, which cannot reach low ones in time.
+    **settings
+        Those of `causalgcrl.policies.deep.learner.Learner`.
+    """
 
     mode: Mode = "step"
-    """`step` aims one action straight at the goal (Algorithm 1). With `episode`, `act` takes the
-    first action of a fresh `plan`; the paper carries one plan out to its end."""
     iterations: int = 100
     converge: bool = True
-    """Start from the best of 16 constant plans, with large steps that shrink. Otherwise it is the
-    paper's search: Adam at 0.01 from doses of 0.5 to 0.73, which cannot reach low ones in time."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -92,10 +102,22 @@ class OutcomePolicy(Learner[OutcomeModel]):
             raise InputError(f"Unknown mode {self.mode!r}. {suggest(self.mode, get_args(Mode))}")
 
     def plan(self, history: History, goal: Floats, steps: int) -> Floats:
-        """A whole sequence of actions, (n, steps, action columns), by Algorithm 2."""
+        """A whole sequence of actions, (n, steps, action columns), by Algorithm 2.
+
+        Parameters
+        ----------
+        history, goal
+            As in `act`.
+        steps : int
+            How many actions to plan.
+        """
+        self._need_fit()
         if not 1 <= steps <= MEMORY:
             raise InputError(f"A plan has 1 to {MEMORY} steps, not {steps}. Plan in stages.")
-        return self._apply(self._descend, history, goal, steps)
+        past = self.schema_.history(history)
+        planned = self._apply(self._descend, past, self._goals(goal, len(past)), steps)
+        actions = self.scaling_.from_unit(planned)
+        return self.support_.project(actions) if self.supported else actions
 
     def decide(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
         steps = min(remaining or 1, MEMORY) if self.mode == "episode" else 1

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from causalgcrl.arrays import Ints, Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomeModel
-from causalgcrl.gift.deep.layers import join
-from causalgcrl.gift.deep.network import State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import join
+from causalgcrl.policies.deep.network import State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 ORIGINS, PROJECTION = 6, 5
 """The decoder trains on this many stretches of each window, each of this many steps."""
@@ -18,7 +18,7 @@ ORIGINS, PROJECTION = 6, 5
 class EncoderDecoder(OutcomeModel):
     """The encoder sees the whole state. The decoder sees only outcomes and actions."""
 
-    def __init__(self, scaling: Scaling, hidden: int, dropout: float) -> None:
+    def __init__(self, scaling: LevelScaling, hidden: int, dropout: float) -> None:
         super().__init__(scaling, hidden)
         self.encoder = nn.LSTM(self.n_features, hidden, batch_first=True)
         self.adapter = nn.Linear(hidden, 2 * hidden)

@@ -9,20 +9,28 @@ from torch import Tensor, nn
 from causalgcrl.arrays import Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomePolicy
 from causalgcrl.gift.deep.baselines.recurrent import EncoderDecoder
-from causalgcrl.gift.deep.layers import average, beta_log_density
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import average, beta_log_density
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 PROPENSITY_SIZE = 16
 
 
 @dataclass(kw_only=True, eq=False)
 class RMSN(OutcomePolicy):
-    """An encoder and decoder whose errors are weighted by stabilised inverse propensities."""
+    """An encoder and decoder whose errors are weighted by stabilised inverse propensities.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of units dropped in training.
+    **settings
+        Those of `OutcomePolicy`, such as `mode`, `updates` and `seed`.
+    """
 
     dropout: float = 0.0
 
-    def build(self, scaling: Scaling) -> "Weighted":
+    def build(self, scaling: LevelScaling) -> "Weighted":
         return Weighted(scaling, self.hidden, self.dropout)
 
 
@@ -37,7 +45,7 @@ class Propensity(nn.Module):
 
 
 class Weighted(EncoderDecoder):
-    def __init__(self, scaling: Scaling, hidden: int, dropout: float) -> None:
+    def __init__(self, scaling: LevelScaling, hidden: int, dropout: float) -> None:
         super().__init__(scaling, hidden, dropout)
         self.given_actions = Propensity(self.n_actions, self.n_actions)
         self.given_history = Propensity(self.n_features, self.n_actions)

@@ -9,18 +9,32 @@ from torch.nn.functional import cross_entropy, normalize
 from causalgcrl.arrays import Floats, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.gift.buffer import ReplayBuffer
-from causalgcrl.gift.deep.layers import SquashedGaussian, frozen, join, mlp
-from causalgcrl.gift.deep.learner import Learner
-from causalgcrl.gift.deep.network import Network, State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import SquashedGaussian, frozen, join, mlp
+from causalgcrl.policies.deep.learner import Learner
+from causalgcrl.policies.deep.network import HistoryNetwork, State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 EMBEDDING, QUEUE, JITTER = 16, 256, 0.01
 
 
 @dataclass(kw_only=True, eq=False)
 class SCRL(Learner["Contrastive"]):
-    """A critic that matches steps to their later outcomes, and an actor that also clones."""
+    """A critic that matches steps to their later outcomes, and an actor that also clones.
+
+    Parameters
+    ----------
+    layer : int
+        The width of the towers and of the actor.
+    batch : int
+        Transitions in each update.
+    temperature : float
+        Divides the critic's cosines.
+    cloning : float
+        The weight of the logged actions' likelihood in the actor's loss.
+    **settings
+        Those of `causalgcrl.policies.deep.learner.Learner`, such as `updates` and `seed`.
+    """
 
     layer: int = 64
     rate: float = 0.003
@@ -30,7 +44,7 @@ class SCRL(Learner["Contrastive"]):
 
     forecasts = False
 
-    def build(self, scaling: Scaling) -> "Contrastive":
+    def build(self, scaling: LevelScaling) -> "Contrastive":
         return Contrastive(scaling, self)
 
     def decide(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
@@ -46,8 +60,8 @@ def _tower(inputs: int, layer: int) -> nn.Sequential:
     return tower.insert(1, nn.LayerNorm(layer))
 
 
-class Contrastive(Network):
-    def __init__(self, scaling: Scaling, settings: SCRL) -> None:
+class Contrastive(HistoryNetwork):
+    def __init__(self, scaling: LevelScaling, settings: SCRL) -> None:
         super().__init__(scaling)
         self.settings, hidden, layer, g = settings, settings.hidden, settings.layer, self.n_outcomes
         self.history = nn.LSTM(self.n_features, hidden, batch_first=True)
@@ -56,7 +70,7 @@ class Contrastive(Network):
         self.actor = mlp(hidden + 2 * g, layer, layer, 2 * self.n_actions)
         self.queue: list[Tensor] = []  # Goals of the update before, as further negatives.
 
-    def prepare(self, data: Trajectories, scaling: Scaling, rng: Rng) -> None:
+    def prepare(self, data: Trajectories, scaling: LevelScaling, rng: Rng) -> None:
         self.buffer = ReplayBuffer(data, scaling=scaling, seed=rng)
 
     def input_weights(self) -> Tensor:

@@ -9,28 +9,37 @@ from torch.distributions import Normal, kl_divergence
 from causalgcrl.arrays import Rng
 from causalgcrl.gift.deep.baselines.outcomes import OutcomeModel, OutcomePolicy
 from causalgcrl.gift.deep.baselines.recurrent import stretches
-from causalgcrl.gift.deep.layers import average, beta_log_density, join, mlp
-from causalgcrl.gift.deep.network import State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import average, beta_log_density, join, mlp
+from causalgcrl.policies.deep.network import State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 LATENT, LONGEST, ORIGINS = 4, 6, 12
 
 
 @dataclass(kw_only=True, eq=False)
 class VCIP(OutcomePolicy):
-    """A chain of latent states. It plans by raising a lower bound on the goal's likelihood."""
+    """A chain of latent states. It plans by raising a lower bound on the goal's likelihood.
+
+    Parameters
+    ----------
+    dropout : float
+        The share of units dropped in training.
+    action_weight : float
+        The weight, in training, of the logged actions' likelihood given the latent states.
+    **settings
+        Those of `OutcomePolicy`, such as `mode`, `updates` and `seed`.
+    """
 
     dropout: float = 0.0
     action_weight: float = 0.1
-    """The weight, in training, of the logged actions' likelihood given the latent states."""
 
-    def build(self, scaling: Scaling) -> "LatentChain":
+    def build(self, scaling: LevelScaling) -> "LatentChain":
         return LatentChain(scaling, self)
 
 
 class LatentChain(OutcomeModel):
-    def __init__(self, scaling: Scaling, settings: VCIP) -> None:
+    def __init__(self, scaling: LevelScaling, settings: VCIP) -> None:
         super().__init__(scaling, hidden := settings.hidden)
         g, k, self.action_weight = self.n_outcomes, self.n_actions, settings.action_weight
         self.encoder = nn.LSTM(self.n_features, hidden, batch_first=True)
@@ -38,7 +47,7 @@ class LatentChain(OutcomeModel):
         self.transition = nn.GRUCell(LATENT + k, hidden)
         self.prior = nn.Linear(hidden + k, 2 * LATENT)
         self.posterior = mlp(hidden + 2 * k + g + 1, hidden, 2 * LATENT, activation=nn.ELU)
-        self.habit = nn.Linear(hidden, 2 * k)
+        self.behavior = nn.Linear(hidden, 2 * k)
         self.spread = nn.Parameter(torch.full((g,), -1.0))
 
     def input_weights(self) -> Tensor:
@@ -86,10 +95,10 @@ class LatentChain(OutcomeModel):
         origin = self.encode(batch.features)[0][index[0][:, 0], index[1][:, 0]]
         terms = self.bound(origin, ahead.actions, ahead.changes[..., : self.n_outcomes].sum(1))
         whole = ahead.known[..., : self.n_outcomes].flatten(1).amin(1)
-        habit = beta_log_density(self.habit(terms["path"]), ahead.actions).sum(1)
+        logged = beta_log_density(self.behavior(terms["path"]), ahead.actions).sum(1)
         return {
             "outcomes": average(terms["miss"] + terms["divergence"], whole),
-            "actions": -self.action_weight * average(habit, whole),
+            "actions": -self.action_weight * average(logged, whole),
         }
 
 

@@ -7,27 +7,27 @@ from torch import Tensor, nn
 
 from causalgcrl.arrays import Rng
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.gift.deep.layers import join
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.deep.layers import join
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LevelScaling
 
 State = list[Tensor]
 """What a network keeps of a batch of histories. Each tensor has a row for each history."""
 
 
-class Network(nn.Module, ABC):
-    """Reads the features of `Scaling`: levels, their changes, and the action before."""
+class HistoryNetwork(nn.Module, ABC):
+    """Reads the features of `LevelScaling`: levels, their changes, and the action before."""
 
     stride: Tensor
 
-    def __init__(self, scaling: Scaling) -> None:
+    def __init__(self, scaling: LevelScaling) -> None:
         super().__init__()
         self.n_outcomes, self.n_levels = scaling.n_outcomes, len(scaling.order)
         self.n_actions = len(scaling.low)
         self.n_features = 2 * self.n_levels + self.n_actions
         self.register_buffer("stride", torch.tensor(scaling.stride, dtype=torch.float32))
 
-    def prepare(self, data: Trajectories, scaling: Scaling, rng: Rng) -> None:
+    def prepare(self, data: Trajectories, scaling: LevelScaling, rng: Rng) -> None:
         """Take what is needed from the whole log, before training."""
 
     @abstractmethod

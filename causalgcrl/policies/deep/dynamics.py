@@ -15,21 +15,16 @@ from torch import Tensor, nn
 from torch.nn.functional import silu, softplus
 
 from causalgcrl.arrays import Rng
-from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.gift.deep.layers import average, join, mlp
-from causalgcrl.gift.deep.network import Network, State
-from causalgcrl.gift.deep.windows import Batch
-from causalgcrl.gift.scaling import LARGEST_CHANGE, Scaling
+from causalgcrl.policies.deep.layers import average, join, mlp
+from causalgcrl.policies.deep.network import HistoryNetwork, State
+from causalgcrl.policies.deep.windows import Batch
+from causalgcrl.policies.scaling import LARGEST_CHANGE, LevelScaling
 
-ANCHORS = 4096
-HABIT_LAYER, TAIL = 16, 0.005
+BEHAVIOR_LAYER, TAIL = 16, 0.005
 
 
-class Dynamics(Network):
-    anchors: Tensor
-    """A sample of the logged actions."""
-
-    def __init__(self, scaling: Scaling, hidden: int, layer: int, traits: int) -> None:
+class Dynamics(HistoryNetwork):
+    def __init__(self, scaling: LevelScaling, hidden: int, layer: int, traits: int) -> None:
         super().__init__(scaling)
         self.n_others = self.n_levels - self.n_outcomes
         self.sizes = [self.n_outcomes, self.n_outcomes, self.n_outcomes * traits, self.n_others]
@@ -37,13 +32,7 @@ class Dynamics(Network):
         inputs = hidden + self.n_actions
         self.head = mlp(inputs, layer, layer, sum(self.sizes), activation=nn.SiLU)
         self.inertia = nn.Parameter(torch.zeros(2, self.n_levels))
-        self.habit = mlp(hidden + self.n_levels, HABIT_LAYER, 2 * self.n_actions)
-        self.register_buffer("anchors", torch.zeros(ANCHORS, self.n_actions))
-
-    def prepare(self, data: Trajectories, scaling: Scaling, rng: Rng) -> None:
-        rows = rng.permutation(data.transitions)[:ANCHORS]
-        self.anchors.fill_(torch.nan)
-        self.anchors[: len(rows)] = torch.as_tensor(scaling.to_unit(data.actions[rows]))
+        self.behavior = mlp(hidden + self.n_levels, BEHAVIOR_LAYER, 2 * self.n_actions)
 
     def input_weights(self) -> Tensor:
         return self.memory.all_weights[0][0]
@@ -61,7 +50,7 @@ class Dynamics(Network):
         return {
             "outcomes": (fixed + mixed.float()) / known.sum().clamp(min=1),
             "others": average(errors[..., g:] ** 2, batch.known[..., g:]),
-            "habit": average(torch.maximum(-beyond * (1 - TAIL), beyond * TAIL), known[..., :1]),
+            "behavior": average(torch.maximum(-beyond * (1 - TAIL), beyond * TAIL), known[..., :1]),
         }
 
     def predict(
@@ -90,7 +79,7 @@ class Dynamics(Network):
 
     def _floors(self, past: Tensor, features: Tensor) -> Tensor:
         """The `TAIL` quantiles of the logged actions, then of their negatives."""
-        return self.habit(join(past.detach(), features[..., : self.n_levels]))
+        return self.behavior(join(past.detach(), features[..., : self.n_levels]))
 
     def usual(self, state: State) -> tuple[Tensor, Tensor]:
         """The range that holds 99% of each action after histories like these, a tenth wider."""

@@ -13,7 +13,7 @@ LARGEST_LEVEL, LARGEST_CHANGE = 30, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class LevelScaling:
     """Levels are z-scores of the outcomes, which are the goal's columns, then of the other states.
 
     A column that is never negative and whose 99th percentile is over ten times its median, such
@@ -34,7 +34,7 @@ class Scaling:
     high: Floats
 
     @classmethod
-    def fit(cls, data: Trajectories, *, logarithms: bool = True) -> "Scaling":
+    def fit(cls, data: Trajectories, *, logarithms: bool = True) -> "LevelScaling":
         if not np.isfinite(data.achieved[data.transitions + 1]).all(axis=1).any():
             raise InputError(
                 f"{data.source} has no step with an action and a known outcome to learn from."

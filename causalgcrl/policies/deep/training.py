@@ -8,15 +8,15 @@ import torch
 
 from causalgcrl.arrays import Rng
 from causalgcrl.errors import InputError
-from causalgcrl.gift.deep.layers import follow
-from causalgcrl.gift.deep.network import Network
-from causalgcrl.gift.deep.windows import Batch
+from causalgcrl.policies.deep.layers import follow
+from causalgcrl.policies.deep.network import HistoryNetwork
+from causalgcrl.policies.deep.windows import Batch
 
 CHECKPOINTS = 20
 
 
 def train(
-    network: Network,
+    network: HistoryNetwork,
     draw: Callable[[], Batch],
     rng: Rng,
     *,
@@ -25,7 +25,7 @@ def train(
     decay: float,
     lasso: float,
     averaging: float,
-) -> Iterator[tuple[int, Network]]:
+) -> Iterator[tuple[int, HistoryNetwork]]:
     """Run AdamW at a rate that falls along a cosine, and yield twenty checkpoints on the way.
 
     With `averaging`, a checkpoint holds a moving average of the weights.

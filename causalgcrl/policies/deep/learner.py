@@ -1,31 +1,29 @@
 """What all the deep learners share: fitting a log, acting in its units, and saving."""
 
-import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
-from safetensors.numpy import save
 from torch import Tensor
 
-from causalgcrl.arrays import Floats
+from causalgcrl.arrays import Bools, Floats, Numbers
 from causalgcrl.data.history import History
+from causalgcrl.data.schema import Schema
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError, brief
-from causalgcrl.files import PathLike, replacing
-from causalgcrl.gift.arguments import checked
-from causalgcrl.gift.deep.network import Network, State
-from causalgcrl.gift.deep.training import train
-from causalgcrl.gift.deep.windows import MEMORY, Windows
-from causalgcrl.gift.scaling import Scaling
+from causalgcrl.policies.base import Policy
+from causalgcrl.policies.deep.network import HistoryNetwork, State
+from causalgcrl.policies.deep.training import train
+from causalgcrl.policies.deep.windows import MEMORY, Windows
+from causalgcrl.policies.scaling import LevelScaling
+from causalgcrl.policies.support import Support
 
-Net = TypeVar("Net", bound=Network)
-FORMAT, VERSION = "causalgcrl-policy", 1
+Net = TypeVar("Net", bound=HistoryNetwork)
 CHUNK = 2048
 """Histories are read this many at a time, which bounds the memory of a decision."""
 LIMITS: dict[str, tuple[float, float]] = {
@@ -42,25 +40,46 @@ LIMITS: dict[str, tuple[float, float]] = {
 
 
 @dataclass(kw_only=True, eq=False)
-class Learner(ABC, Generic[Net]):
-    """A goal-conditioned policy over continuous actions. Learned attributes end in `_`."""
+class Learner(Policy, Generic[Net]):
+    """A goal-conditioned policy that reads histories with a recurrent network.
+
+    A history that is shorter than the others in its batch begins with rows of NaN.
+
+    Parameters
+    ----------
+    hidden : int
+        The size of the history's representation.
+    updates : int
+        The steps of AdamW.
+    windows : int
+        Stretches of episodes, of up to 64 steps, in each update.
+    rate, decay : float
+        AdamW's learning rate and weight decay.
+    sparsity : float
+        A group lasso that drops the columns that predict nothing. It fades as the log grows.
+    averaging : float
+        If positive, keep a moving average of the weights that decays by this much.
+    logarithms : bool
+        Whether to take the logarithm of columns that span orders of magnitude.
+    supported : bool
+        Whether to keep to the actions that the log supports, and refuse goals far outside it.
+    seed : int
+        Seeds the weights and the batches.
+    device : str, optional
+        By default, a CUDA GPU where there is one.
+    """
 
     hidden: int = 32
-    """The size of the history's representation."""
     updates: int = 2000
     windows: int = 32
-    """Stretches of episodes, of up to 64 steps, in each update."""
     rate: float = 0.01
     decay: float = 0.2
-    """AdamW's weight decay."""
     sparsity: float = 0.5
-    """A group lasso that drops the columns that predict nothing. It fades as the log grows."""
     averaging: float = 0.0
     logarithms: bool = True
-    """Whether to take the logarithm of columns that span orders of magnitude."""
+    supported: bool = True
     seed: int = 0
     device: str | None = None
-    """By default, a CUDA GPU where there is one."""
 
     forecasts: ClassVar[bool] = True
     """Whether it predicts outcomes, so that held-out episodes can choose its checkpoint."""
@@ -79,7 +98,7 @@ class Learner(ABC, Generic[Net]):
                 setattr(self, field.name, (int if whole else float)(getattr(self, field.name)))
 
     @abstractmethod
-    def build(self, scaling: Scaling) -> Net:
+    def build(self, scaling: LevelScaling) -> Net:
         """An untrained network."""
 
     @abstractmethod
@@ -90,17 +109,31 @@ class Learner(ABC, Generic[Net]):
         """`known` marks the steps whose action and change in each outcome were observed."""
         return self.network_.summarise(features)
 
-    def fit(self, data: Trajectories, score: Callable[[Self], float] | None = None) -> Self:
-        """Learn from a log, and keep the checkpoint with the lowest `score(self)`.
+    def fit(self, data: Any, score: Callable[[Self], float] | None = None, **columns: Any) -> Self:
+        """Learn from a log, and keep the best of twenty checkpoints. `scores_` holds their scores.
 
-        By default a model of outcomes keeps the one that best predicts a tenth of the episodes,
-        held out, and other learners keep the last. `scores_` holds the scores, by update.
+        Parameters
+        ----------
+        data : Trajectories, path, DataFrame or mapping
+            Anything that `read_trajectories` takes.
+        score : function, optional
+            Scores the policy, lowest best. By default a model of outcomes keeps the checkpoint
+            that best predicts a tenth of the episodes, held out, and other learners keep the last.
+        **columns
+            The options of `read_trajectories`.
         """
+        self._fit(self._describe(data, columns), score)
+        return self
+
+    def _schema(self, data: Trajectories) -> Schema:
+        schema = Schema.of(data)
+        return schema if self.supported else replace(schema, goal_range=_open(data.goal_names))
+
+    def _fit(self, data: Trajectories, score: Callable[[Self], float] | None = None) -> None:
         rng, device = np.random.default_rng(self.seed), self.place()
-        scaling = Scaling.fit(data, logarithms=self.logarithms)
+        scaling = LevelScaling.fit(data, logarithms=self.logarithms)
         self._check(data, scaling)
         self.scaling_ = scaling
-        self.names_ = data.state_names, data.action_names, data.goal_names
         learn, held = Windows(data, scaling, device), None
         if score is None and self.forecasts and data.n_episodes >= 20:
             aside = rng.permutation(data.n_episodes) % 10 == 0
@@ -131,31 +164,58 @@ class Learner(ABC, Generic[Net]):
                     best = deepcopy(kept.state_dict())
         self.network_.load_state_dict(best)
         self.network_.requires_grad_(False)
-        return self
 
-    def act(
-        self, history: History, goal: Floats | None = None, remaining: int | None = None
+    def act_encoded(
+        self,
+        history: History,
+        goals: Floats | None = None,
+        remaining: int | None = None,
+        mask: Bools | None = None,
     ) -> Floats:
-        """The next actions, in the log's units. `remaining` counts this one and those after it.
+        if self.supported or self.schema_.action_table is not None:
+            return super().act_encoded(history, goals, remaining, mask)
+        return self._act(history, goals, remaining, None)
 
-        A history that is shorter than the others in its batch begins with rows of NaN.
-        """
-        return self._apply(self.decide, history, goal, remaining)
+    def _act(
+        self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
+    ) -> Floats:
+        return self.scaling_.from_unit(self._apply(self.decide, history, goals, remaining))
 
-    def save(self, path: PathLike) -> None:
-        """Write a safetensors file, which `load_policy` reads. A failure leaves the old one."""
-        self._need_fit()
+    def _saved(self) -> dict[str, Any]:
         weights = {k: v.cpu().numpy() for k, v in self.network_.state_dict().items()}
-        parts = {"scaling": asdict(self.scaling_), "network": weights}
-        arrays = {f"{p}.{k}": np.array(v, order="C") for p in parts for k, v in parts[p].items()}
-        header = {
-            "version": VERSION,
-            "method": type(self).__name__,
-            "settings": asdict(self) | {"device": None},
-            "names": self.names_,
-        }
-        with replacing(path) as scratch:
-            scratch.write_bytes(save(arrays, {FORMAT: json.dumps(header)}))
+        return vars(self) | {"network_": weights, "scaling_": asdict(self.scaling_), "device": None}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+        self.scaling_ = LevelScaling(**state["scaling_"])
+        with torch.device("meta"):  # No memory is taken for sizes that the file only claims.
+            network = self.build(self.scaling_)
+        weights = {name: torch.tensor(array) for name, array in state["network_"].items()}
+        network.load_state_dict(weights, assign=True)
+        self.network_ = network.eval().requires_grad_(False)
+
+    @classmethod
+    def _of_version_1(cls, header: dict[str, Any], arrays: dict[str, Numbers]) -> Self:
+        """Such a file has no range of goals and, but for a planner's, no support."""
+        parts: dict[str, Any] = {"scaling_": {}, "network_": {}}
+        for key, array in arrays.items():
+            part, name = key.replace(".habit.", ".behavior.").split(".", 1)
+            parts[f"{part}_"][name] = array
+        anchors = parts["network_"].pop("anchors", None)
+        policy = cls(**header["settings"], supported=anchors is not None)
+        policy._restore(parts)
+        (states, actions, goals), scaling = map(tuple, header["names"]), policy.scaling_
+        doses = np.stack([scaling.low, scaling.high])
+        policy.schema_ = Schema(states, actions, goals, {}, None, doses, _open(goals))
+        if anchors is not None:
+            logged = scaling.from_unit(anchors)[:, None]
+            policy.support_ = Support(Trajectories.from_arrays(logged, logged), policy.schema_)
+        return policy
+
+    def _move(self, device: str | None) -> None:
+        self.device = device
+        self.network_.to(self.place())
 
     def place(self) -> torch.device:
         try:
@@ -164,12 +224,12 @@ class Learner(ABC, Generic[Net]):
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"Cannot use device {self.device!r} ({error}). Try 'cpu'.") from error
 
-    def _check(self, data: Trajectories, scaling: Scaling) -> None:
+    def _check(self, data: Trajectories, scaling: LevelScaling) -> None:
         name = type(self).__name__
         if self.continuous_only and data.action_table is not None:
             raise InputError(
                 f"{data.source} has only {len(data.action_table)} distinct actions, and {name} "
-                "needs continuous ones. Use Planner, or a learner in causalgcrl.policies."
+                "needs continuous ones. Use a learner in causalgcrl.policies."
             )
         outcomes = scaling.levels(data.states)[:, : scaling.n_outcomes]
         miss = np.square(outcomes - scaling.goals(data.achieved))
@@ -179,25 +239,23 @@ class Learner(ABC, Generic[Net]):
                 f"of {data.source} do not show it. Add the goal's columns to the state."
             )
 
-    def _need_fit(self) -> None:
-        if not hasattr(self, "network_"):
-            raise InputError(f"This {type(self).__name__} has not learned yet. Call fit first.")
-
     @torch.no_grad()
     def _apply(
         self,
         rule: Callable[[State, Tensor, Any], Floats],
         history: History,
-        goal: Floats | None,
+        goals: Floats | None,
         remaining: int | None,
     ) -> Floats:
-        """Check the arguments, and run a rule on each chunk of the histories."""
-        self._need_fit()
-        states, actions, goals = checked(history, goal, remaining, self.names_)
+        """Run a rule on each chunk of some encoded histories."""
+        assert goals is not None
+        states, actions = history.states, history.actions
+        if not (seen := np.isfinite(states).any(axis=(1, 2))).all():
+            raise InputError(f"History {seen.argmin()} has no observed state. Give at least one.")
         levels = torch.as_tensor(self.scaling_.goals(goals)).to(self.network_.stride)
         chunks = [slice(start, start + CHUNK) for start in range(0, len(states), CHUNK)]
         chosen = [rule(self._read(states[c], actions[c]), levels[c], remaining) for c in chunks]
-        return self.scaling_.from_unit(np.concatenate(chosen))
+        return np.concatenate(chosen)
 
     def _read(self, states: Floats, actions: Floats) -> State:
         """Summarise the histories, those of one length together."""
@@ -219,3 +277,8 @@ class Learner(ABC, Generic[Net]):
             parts.append(self.summarise(batch, torch.as_tensor(known).to(batch)))
         order = np.argsort(np.argsort(begins, kind="stable"))
         return [torch.cat(pieces)[order] for pieces in zip(*parts, strict=True)]
+
+
+def _open(names: tuple[str, ...]) -> Floats:
+    """A range that refuses no goal."""
+    return np.outer([-np.inf, np.inf], np.ones(len(names)))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from causalgcrl.arrays import Bools, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.gift.scaling import LARGEST_CHANGE, Scaling
+from causalgcrl.policies.scaling import LARGEST_CHANGE, LevelScaling
 
 MEMORY = 64
 """The most states of an episode that a network sees at once."""
@@ -38,7 +38,7 @@ class Batch:
 class Windows:
     """Draws batches from the unbroken runs of a log's rows."""
 
-    def __init__(self, data: Trajectories, scaling: Scaling, device: torch.device) -> None:
+    def __init__(self, data: Trajectories, scaling: LevelScaling, device: torch.device) -> None:
         levels, first = scaling.levels(data.states), np.append(True, ~data.linked[:-1])
         changes = np.diff(levels, axis=0, append=np.nan) / scaling.stride
         changes[~(data.linked & data.acted)] = np.nan
@@ -52,6 +52,7 @@ class Windows:
         observed = np.isfinite(np.roll(data.achieved, -1, axis=0)).all(axis=1)
         self._usable = data.linked & data.acted & observed
         self._anchors = np.flatnonzero(self._usable)
+        self._totals = None if data.weight is None else data.weight[self._anchors].cumsum()
         self._run = np.cumsum(first) - 1
         self._bounds = np.append(np.flatnonzero(first), len(data))
         self._length = min(MEMORY, int(np.diff(self._bounds).max()))
@@ -61,7 +62,11 @@ class Windows:
 
     def sample(self, count: int, rng: Rng) -> Batch:
         """Windows around usable steps. Half start late, as the history of a new patient may."""
-        anchor = rng.choice(self._anchors, count)
+        if self._totals is None:
+            anchor = rng.choice(self._anchors, count)
+        else:  # In proportion to the sampling weights.
+            drawn = rng.uniform(0, self._totals[-1], count)
+            anchor = self._anchors[np.searchsorted(self._totals, drawn)]
         begin, end = self._bounds[self._run[anchor]], self._bounds[self._run[anchor] + 1]
         late = np.maximum(rng.uniform(-1, 1, count) * np.minimum(end - begin, self._length) / 3, 0)
         start = np.minimum(np.maximum(begin, anchor - self._length + 2) + late.astype(int), anchor)

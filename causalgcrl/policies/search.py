@@ -35,12 +35,17 @@ def search(
             reach = (high - low) * 0.3 * 0.05 ** ((turn - 1) / max(rounds - 2, 1))
             tried = best[:, None] + reach * np.vstack([offsets, -offsets])
         tried = allow(tried.clip(low, high))
-        strays = (abs(tried - tried.clip(low, high)) > 0.02).any(axis=2)
-        costs = cost(tried) + 1e6 * strays
+        costs = cost(tried) + straying(tried, low[:, 0], high[:, 0])
         winner = np.arange(n), costs.argmin(axis=1)
         better = costs[winner] < least
         best[better], least[better] = tried[winner][better], costs[winner][better]
     return best
+
+
+def straying(points: Floats, low: Floats, high: Floats) -> Floats:
+    """A cost that makes a last resort of the points, (n, candidates, k), outside each box."""
+    inside = points.clip(low[:, None], high[:, None])
+    return np.asarray(1e6 * (abs(points - inside) > 0.02).any(axis=2))
 
 
 @cache
