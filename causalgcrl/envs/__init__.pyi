@@ -1,4 +1,7 @@
 from .adapter import GymnasiumEnv as GymnasiumEnv
+from .finite import FiniteMDP as FiniteMDP
+from .finite import frozen_lake as frozen_lake
+from .finite import shortcut as shortcut
 from .icu import ICU as ICU
 from .linear import CG1 as CG1
 from .linear import IG1 as IG1

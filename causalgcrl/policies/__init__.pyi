@@ -1,4 +1,5 @@
 from .base import Policy as Policy
+from .cells import CellPlanner as CellPlanner
 from .deep.planner import Planner as Planner
 from .fqi import FQI as FQI
 from .optimal import Optimal as Optimal

@@ -8,6 +8,7 @@ the class, so a class may move to another module, but it may not be renamed.
 MODULES = {
     "causalgcrl.data.goal": "Goal",
     "causalgcrl.data.schema": "Schema",
+    "causalgcrl.envs.finite": "TransitionTable",
     "causalgcrl.features.encoder": "Encoder",
     "causalgcrl.features.history": "Features",
     "causalgcrl.features.states": "StateIndex",
@@ -22,6 +23,9 @@ MODULES = {
     # Policies.
     "causalgcrl.policies.counts": "HindsightCounts Tally",
     "causalgcrl.policies.deep.planner": "Planner",
+    "causalgcrl.gift.relabelling.repair": "HindsightQ",
+    "causalgcrl.policies.cells": "CellPlanner",
+    "causalgcrl.policies.cover": "Cover",
     "causalgcrl.policies.exclusions": "Exclusion",
     "causalgcrl.policies.fqi": "FQI StateMeans",
     "causalgcrl.policies.supervised": "ActionModel Debiased GCRLSL",

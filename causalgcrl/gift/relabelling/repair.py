@@ -17,119 +17,148 @@ References
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from causalgcrl.arrays import Floats, Ints
+from causalgcrl.arrays import Bools, Floats, Ints
+from causalgcrl.data.goal import Goal
 from causalgcrl.data.history import History
 from causalgcrl.data.relabelling import Strategy, relabel
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.errors import InputError
-from causalgcrl.gift.relabelling.backups import action_values
+from causalgcrl.envs.finite import TransitionTable
+from causalgcrl.errors import InputError, brief
+from causalgcrl.features.states import StateIndex, recur
+from causalgcrl.policies.base import Policy
 
 MAX_CELLS = 20_000_000
 """The most distinct transitions times target goals."""
 
 
 @dataclass(eq=False, kw_only=True)
-class HindsightQ:
-    """Tabular Q-learning with hindsight experience replay, under GIFT's reward.
+class HindsightQ(Policy):
+    """Tabular Q-learning with hindsight experience replay.
 
-    Each transition is replayed with `copies` relabelled goals and one original goal, which is
-    shared equally among `targets`: by default the log's desired goals, or else all that it
-    achieves. With `repair=False` the rows are not weighted, as in plain relabelling.
+    The step that reaches the goal earns 1 and ends the task, as in `FiniteMDP`. Under GIFT's
+    reward of 0 for a hit and -1 for a miss, each value q would be (q - 1) / (1 - discount).
 
-    After `fit`, `q_` is indexed [target, state, action], by the rows of `targets_`, `states_` and
-    `actions_`. `mass_` and `weights_` are indexed [target, row of `transitions_`].
+    Parameters
+    ----------
+    relabel : {"future", "final", "episode", "random"}
+        How hindsight goals are drawn.
+    copies : int
+        How many of them each transition gets, beside its one original goal.
+    repair : bool
+        Whether to weight the rows. Without that, this is plain relabelling.
+    targets : array-like, optional
+        The goals to learn, which share the original goal equally. By default they are the log's
+        desired goals, or else all that it achieves.
+    tolerance : float
+        How near counts, in the goal columns' own units.
+    discount : float
+        What each step of delay leaves of a value.
+    seed : int
+        Fixes the hindsight goals.
+
+    Attributes
+    ----------
+    targets_ : ndarray of shape (targets, goal columns)
+        The goals learned, with labels as codes.
+    q_ : ndarray of shape (targets, states, actions)
+        The values, with states as `states_` numbers them.
     """
 
     relabel: Strategy = "future"
     copies: int = 4
     repair: bool = True
     targets: ArrayLike | None = None
+    tolerance: float = 0.0
     discount: float = 0.9
     seed: int = 0
 
-    def fit(self, data: Trajectories) -> Self:
+    def _fit(self, data: Trajectories) -> None:
         if self.relabel == "return" or self.copies < 0:
             raise InputError("HindsightQ needs states as goals, and 0 or more copies.")
         known = np.isfinite(np.hstack([data.states, data.achieved])).all(axis=1)
         rows = data.transitions[known[data.transitions] & known[data.transitions + 1]]
-        self.states_, self.targets_ = _distinct(data.states[known]), self._targets(data)
-        if not len(rows) or (len(self.states_) > len(rows) / 2 and (self.states_ % 1).any()):
+        if not len(rows) or ((data.states[known] % 1).any() and not recur(data.states)):
             raise InputError(
                 f"HindsightQ needs transitions between discrete states: {data.source}."
             )
-        state = _find(data.states, self.states_)
-        triples = np.column_stack([state[rows], data.action_codes[rows], state[rows + 1]])
-        self.actions_ = np.asarray(data.action_table)
-        self.transitions_ = _distinct(triples)
-        if len(self.transitions_) * len(self.targets_) > MAX_CELLS:
-            raise InputError(f"The table would pass {MAX_CELLS:,} cells. Name fewer targets.")
-
-        kind = np.full(len(data), -1)
-        kind[rows] = _find(triples, self.transitions_)
-        counts, achieves = np.bincount(kind[rows]), _find(data.achieved, self.targets_)
-        drawn = relabel(data, self.relabel, rows=rows, copies=self.copies, seed=self.seed)
-        goal = achieves[drawn.goal_rows]
-        self.mass_ = np.tile(counts / len(self.targets_), (len(self.targets_), 1))
-        np.add.at(self.mass_, (goal[goal >= 0], kind[drawn.rows][goal >= 0]), 1)
-        self.weights_ = self._weights(counts) if self.repair else np.ones_like(self.mass_)
-
-        reached = np.full(len(self.states_), -1)
-        reached[state[known]] = achieves[known]
-        if (reached[state[known]] != achieves[known]).any():
+        self.targets_ = self._targets(data)
+        only = self.targets_[0] if len(self.targets_) == 1 else None
+        goal = Goal.of(data, self.relabel, tolerance=self.tolerance)
+        self.goal_ = replace(goal, kind="any" if only is None else "target", target=only)
+        self.states_ = StateIndex(data.states[known])
+        state = self.states_(data.states)
+        achieved = np.full((len(self.states_), len(data.goal_names)), np.nan)
+        achieved[state[known]] = data.achieved[known]
+        if (achieved[state[known]] != data.achieved[known]).any():
             raise InputError("HindsightQ needs the achieved goal to be a part of the state.")
-        self.q_ = np.stack(
-            [
-                action_values(
-                    self.transitions_, mass, reached == g, len(self.actions_), self.discount
-                )
-                for g, mass in enumerate(self.mass_ * self.weights_)
-            ]
+
+        steps = np.column_stack([state[rows], data.action_codes[rows], state[rows + 1]])
+        _, first, kinds, counts = np.unique(
+            StateIndex(steps)(steps), return_index=True, return_inverse=True, return_counts=True
         )
-        return self
+        if len(first) * len(self.targets_) > MAX_CELLS:
+            raise InputError(f"The table would pass {MAX_CELLS:,} cells. Name fewer targets.")
+        triples, shape = steps[first], (len(self.states_), len(self.actions_))
+        drawn = relabel(data, self.relabel, rows=rows, copies=self.copies, seed=self.seed)
+        drawn_kinds, drawn_states = kinds[np.searchsorted(rows, drawn.rows)], state[drawn.goal_rows]
+        self.q_ = np.empty((len(self.targets_), *shape))
+        for q, target in zip(self.q_, self.targets_, strict=True):
+            hit = goal.reached(achieved, target)
+            hindsight = np.bincount(drawn_kinds[hit[drawn_states]], minlength=len(counts))
+            mass = counts / len(self.targets_) + hindsight
+            if self.repair:
+                mass *= _weights(triples[:, 0] * shape[1] + triples[:, 1], counts, mass)
+            q[:] = TransitionTable.counted(shape, triples, mass).values(hit, self.discount)
 
     def values(self, states: ArrayLike, goal: ArrayLike | None = None) -> Floats:
-        """Q for each state and action. A state that the log never showed has the lowest value."""
-        if goal is None and len(self.targets_) > 1:
-            raise InputError("This policy has several targets. Say which one is the goal.")
-        wanted = np.reshape(self.targets_ if goal is None else goal, (-1, self.targets_.shape[1]))
-        if ((target := _find(wanted, self.targets_)) < 0).any():
-            raise InputError(f"{wanted[target < 0][0]} is not among the targets. Fit it as one.")
-        state = _find(np.reshape(states, (-1, self.states_.shape[1])), self.states_)
-        return np.where(state[:, None] < 0, -1 / (1 - self.discount), self.q_[target, state])
+        """Q for each state and action. A state that the log never showed has the value 0.
 
-    def act(
-        self, history: History, goal: Floats | None = None, remaining: int | None = None
+        Parameters
+        ----------
+        states : array-like
+            One state or several, as the log spelled them.
+        goal : array-like, optional
+            One of the targets, or one for each state. With a single target it may be left out.
+        """
+        self._need_fit()
+        names = self.schema_.state_names
+        coded = self.schema_.encode(np.reshape(np.asarray(states), (-1, len(names))), names)
+        return self._values(coded, self._goals(goal, len(coded)))
+
+    def _act(
+        self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
     ) -> Floats:
-        return np.asarray(self.actions_[self.values(history.states[:, -1], goal).argmax(axis=1)])
+        assert allowed is not None and self.schema_.action_table is not None
+        scores = np.where(allowed, self._values(history.states[:, -1], goals), -np.inf)
+        return np.asarray(self.schema_.action_table[scores.argmax(axis=1)])
+
+    def _values(self, states: Floats, goals: Floats | None) -> Floats:
+        assert goals is not None
+        index = StateIndex(self.targets_)
+        target = np.append(np.argsort(index(self.targets_)), -1)[index(goals)]
+        if (target < 0).any():
+            unknown = self.schema_.decode(goals[target < 0][0], self.schema_.goal_names)
+            raise InputError(f"{brief(unknown)} is not among the targets. Fit it as one.")
+        return np.asarray(self.q_[target, self.states_(states)])
 
     def _targets(self, data: Trajectories) -> Floats:
-        goals = np.asarray(
-            next(g for g in (self.targets, data.desired, data.achieved) if g is not None), float
-        )
-        if not goals.size or goals.size % (width := data.achieved.shape[1]):
-            raise InputError(f"Each target needs a value for each of {data.goal_names}.")
-        goals = goals.reshape(-1, width)
-        return _distinct(goals[np.isfinite(goals).all(axis=1)])
-
-    def _weights(self, counts: Ints) -> Floats:
-        """m(g | s, a) / m(g | s, a, s'), for every target and distinct transition."""
-        pair = self.transitions_[:, 0] * len(self.actions_) + self.transitions_[:, 1]
-        pooled = np.stack([np.bincount(pair, mass)[pair] for mass in self.mass_])
-        return np.asarray((pooled / np.bincount(pair, counts)[pair]) / (self.mass_ / counts))
+        goals = data.achieved if data.desired is None else data.desired
+        if self.targets is not None:
+            given, names = np.asarray(self.targets), data.goal_names
+            if not given.size or given.size % len(names):
+                raise InputError(f"Each target needs a value for each of {names}.")
+            goals = self.schema_.encode(given.reshape(-1, len(names)), names, strict=True)
+        goals = goals[np.isfinite(goals).all(axis=1)]
+        first = np.unique(StateIndex(goals)(goals), return_index=True)[1]
+        return np.unique(goals[first], axis=0)
 
 
-def _distinct(rows: NDArray[Any]) -> NDArray[Any]:
-    return np.unique(pd.DataFrame(rows).drop_duplicates().to_numpy(), axis=0)
-
-
-def _find(rows: Floats, table: Floats) -> Ints:
-    """Each row's place in `table`, or -1."""
-    places, wanted = (pd.MultiIndex.from_arrays(x.astype(float).T) for x in (table, rows))
-    return np.asarray(places.get_indexer(wanted))
+def _weights(pair: Ints, counts: Ints, mass: Floats) -> Floats:
+    """m(g | s, a) / m(g | s, a, s') for one goal and each distinct transition."""
+    pooled = np.bincount(pair, mass)[pair] / np.bincount(pair, counts)[pair]
+    return np.asarray(pooled / (mass / counts))
