@@ -10,7 +10,15 @@ import pandas as pd
 
 from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.data import cells
-from causalgcrl.data.resets import SAMPLE_ROWS, Moves, differ, lands_in, shifted, steps_since
+from causalgcrl.data.resets import (
+    SAMPLE_ROWS,
+    Moves,
+    differ,
+    lands_in,
+    mostly,
+    shifted,
+    steps_since,
+)
 from causalgcrl.data.roles import Roles
 from causalgcrl.data.source import Source
 from causalgcrl.data.trajectories import Note
@@ -105,10 +113,15 @@ class Ends:
         if not ends.any() or moves.ordinary.sum() < 10:
             return
         self.moves, self.offset = moves, moves.offset()
-        if self.offset > 0 and self.roles["reward"]:
-            after = shifted(ends & ~self._seams(rows), 1)
-            rewards = self._numbers(rows, self.roles["reward"])[after]
-            self.reset_steps = not np.nan_to_num(rewards).any()
+        if self.roles["reward"]:
+            last = ends & ~self._seams(rows)
+            unpaid = np.nan_to_num(self._numbers(rows, self.roles["reward"]))[:, 0] == 0
+            after = unpaid[shifted(last, 1)]
+            # Where states move too freely to show a reset, a step that alone pays nothing does.
+            unbroken = self.roles.following and not contradicted[last].any()
+            if unbroken and after.all() and not moves.resets_at(last):
+                self.offset = self.offset or int(mostly(after, unpaid[moves.ordinary]))
+            self.reset_steps = self.offset > 0 and bool(after.all())
         if self.offset:
             return
         # Without timeouts, lone flags may well cut one long run into episodes on purpose.

@@ -68,9 +68,9 @@ class Moves:
         steps = self._distance(self.states[:-1], self.states[1:])[self.ordinary[:-1]]
         return 2 * float(np.quantile(steps, 0.9))
 
-    def jumps_in(self, states: Floats) -> Bools:
-        """The rows after which some states move beyond an ordinary step's reach."""
-        return np.append(self._distance(states[:-1], states[1:]) > self._reach, False)
+    def jumps_in(self, states: Floats, share: float = 1.0) -> Bools:
+        """The rows after which some states move beyond a share of an ordinary step's reach."""
+        return np.append(self._distance(states[:-1], states[1:]) > share * self._reach, False)
 
     @cached_property
     def jumps(self) -> Bools:
@@ -82,20 +82,30 @@ class Moves:
 
     def offset(self) -> int:
         """How many rows after the ends the resets come: 1, -1, or else 0."""
+        if not self.ends[:-1].any():
+            return 0
+        if offset := self._offset_of(self.contradicted):
+            return offset
         first = self.states[:1]
         # Where every episode starts in one state, arriving there shows a reset as a jump does.
         home = np.append(~differ(self.states[1:], first), False)
-        for sign in (self.jumps, home):
-            if not self.ends[:-1].any() or sign[:-1][self.ends[:-1]].mean() > 0.25:
-                return 0
+        if not (self._rare_at_ends(self.jumps) and self._rare_at_ends(home)):
+            return 0
+        large = self.jumps_in(self.states, 0.5)
+        offset = self._offset_of(self.jumps) or self._offset_of(home) or self._offset_of(large)
+        # A large first or last step is no reset. The log's own first and last rows tell which.
         away = self._distance(self.states, first)
-        for offset in (1, -1):
-            rows = shifted(self.ends, offset)
-            if not (self.resets_at(rows) or mostly(home[rows], home[self.ordinary])):
-                continue
-            # A large first or last step is no reset. The log's own ends tell them apart.
-            moved, kept = (np.median(away[shifted(marks, 1)]) for marks in (rows, self.ends))
-            if moved <= 2 * kept and not (self.jumps[0] if offset > 0 else self.ends[-1]):
+        moved, kept = (np.median(away[shifted(self.ends, rows + 1)]) for rows in (offset, 0))
+        natural = self.jumps[0] if offset > 0 else self.ends[-1]
+        return 0 if natural or moved > 2 * kept else offset
+
+    def _rare_at_ends(self, sign: Bools) -> bool:
+        return bool(sign[:-1][self.ends[:-1]].mean() <= 0.25)
+
+    def _offset_of(self, sign: Bools) -> int:
+        """Which neighbours of the ends show a sign of a reset that the ends themselves lack."""
+        for offset in (1, -1) if self._rare_at_ends(sign) else ():
+            if mostly(sign[shifted(self.ends, offset)], sign[self.ordinary]):
                 return offset
         return 0
 
