@@ -1,4 +1,4 @@
-"""Decoding users' text, and writing files so that a failure leaves the old one whole."""
+"""Telling what a user's file is, decoding its text, and writing files so that nothing is lost."""
 
 import codecs
 import hashlib

@@ -24,6 +24,8 @@ _FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _SHORT_FLAGS = {"t": 1, "y": 1, "f": 0, "n": 0}
 _CODE = re.compile(r"[0-9]+|[1-9][0-9]*\.[0-9]*[1-9]0*")
 _FEW_CODES = 64
+SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
+"""What names a last row that sums up the others."""
 MAX_LEVELS = 100_000
 """A discrete space with more values than this is coded by those that occur."""
 TEXT = pd.StringDtype("pyarrow")
@@ -41,7 +43,7 @@ def text(column: pd.Series) -> pd.Series:
     """Each cell as trimmed text, or missing."""
     cells = column.astype(TEXT).str.strip()
     if not pc.all(pc.string_is_ascii(pa.array(cells)), min_count=0).as_py():
-        cells = cells.str.normalize("NFC")
+        cells = cells.str.normalize("NFC").str.replace("\u00a0", " ")
     return cells.mask(cells.isin(MISSING))
 
 

@@ -121,7 +121,8 @@ class Ends:
             unbroken = self.roles.following and not contradicted[last].any()
             if unbroken and after.all() and not moves.resets_at(last):
                 self.offset = self.offset or int(mostly(after, unpaid[moves.ordinary]))
-            self.reset_steps = self.offset > 0 and bool(after.all())
+            real = contradicted[shifted(last, 1)].any()  # A reset step's next state is a start.
+            self.reset_steps = self.offset > 0 and bool(after.all()) and not real
         if self.offset:
             return
         # Without timeouts, lone flags may well cut one long run into episodes on purpose.

@@ -128,11 +128,11 @@ def read_trajectories(
     if max_steps is not None and max_steps < 2:
         raise InputError(f"A sample of {max_steps} steps is too small. Allow at least 2.")
     with opened(source, sheet) as tables:
-        log, chunks, roles = _choose(tables, given, wide)
+        chosen, chunks, roles = _choose(tables, given, wide)
         table = gather(
-            log, chunks, roles, max_steps or min(MAX_STEPS, MAX_CELLS // len(roles.used)), seed
+            chosen, chunks, roles, max_steps or min(MAX_STEPS, MAX_CELLS // len(roles.used)), seed
         )
-    return assemble(log, table, roles, bool(continuous))
+    return assemble(chosen, table, roles, bool(continuous))
 
 
 def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
@@ -153,56 +153,63 @@ def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
     """
     with opened(path, sheet) as tables:
         _only_one(tables)
-        log, parts, size = tables[0], [], 0
-        for chunk in _chunks(log):
-            check_size(log.name, size := size + 8 * chunk.size, limit=MAX_WHOLE_BYTES)
+        chosen, parts, size = tables[0], [], 0
+        for chunk in _chunks(chosen):
+            check_size(chosen.name, size := size + 8 * chunk.size, limit=MAX_WHOLE_BYTES)
             parts.append(chunk)
         table = pd.concat(parts)
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()][0]
-        raise InputError(f"{log.name}: two columns are called {name!r}. Rename one.")
-    table = pd.DataFrame({name: cells.typed(column) for name, column in log.tidy(table).items()})
-    table.attrs["notes"] = [note.message for note in log.notes]
+        raise InputError(f"{chosen.name}: two columns are called {name!r}. Rename one.")
+    table = pd.DataFrame({name: cells.typed(column) for name, column in chosen.tidy(table).items()})
+    table.attrs["notes"] = [note.message for note in chosen.notes]
     return table
 
 
-def _chunks(log: Source) -> Iterator[pd.DataFrame]:
-    """A table's chunks, none of them empty, and at least one."""
-    empty = True
-    for chunk in filter(len, log.chunks):
-        empty = False
-        yield chunk
-    if empty:
-        why = "".join(f" {note.message}" for note in log.notes if note.fault)
-        raise InputError(f"{log.name} has no rows of data.{why} Export it again.")
+def _chunks(source: Source) -> Iterator[pd.DataFrame]:
+    """A table's chunks, none of them empty, and at least one, without a last row of totals."""
+    last = None
+    for chunk in filter(len, source.chunks):
+        if last is not None:
+            yield last
+        last = chunk
+    if last is None:
+        why = "".join(f" {note.message}" for note in source.notes if note.fault)
+        raise InputError(f"{source.name} has no rows of data.{why} Export it again.")
+    if len(last) > 1 and last.size and cells.SUMMARY.fullmatch(str(last.iloc[-1, 0]).strip()):
+        others = last.iloc[:-1, 0]
+        # Among labels that repeat, `average` may be one more.
+        if others.is_unique or not cells.parse(others)[1].any():
+            source.notes.append(Note(f"Row {last.index[-1]} is a summary, and was left out.", 1))
+            last = last.iloc[:-1]
+    yield last
 
 
 def _choose(
     tables: list[Source], given: Mapping[str, Columns], wide: bool | None
 ) -> tuple[Source, Iterator[pd.DataFrame], Roles]:
     """The one table that has the columns of a log."""
-    fitting, errors = [], []
-    for log in tables:
+    fitting, reasons = [], []
+    for source in tables:
         try:
-            first = next(chunks := _chunks(log))
-            options = given
-            if layout := find_layout(log, first, given, wide):
-                log, options = lengthen(log, chain([first], chunks), layout, given)
-                first = next(chunks := _chunks(log))
-            fitting.append((log, chain([first], chunks), assign(log, list(first), options)))
+            first, options = next(chunks := _chunks(source)), given
+            if layout := find_layout(source, first, given, wide):
+                source, options = lengthen(source, chain([first], chunks), layout, given)
+                first = next(chunks := iter(source.chunks))
+            fitting.append((source, chain([first], chunks), assign(source, list(first), options)))
         except InputError as error:
-            errors.append(str(error))
+            reasons.append(str(error))
     if not fitting:
-        raise InputError("\n".join(errors[:5]))
-    _only_one([log for log, _, _ in fitting])
-    for reason in errors:
-        fitting[0][0].notes.append(Note(f"A sheet was not read. {reason}"))
-    return fitting[0]
+        raise InputError("\n".join(reasons[:5]))
+    _only_one([source for source, _, _ in fitting])
+    chosen, chunks, roles = fitting[0]
+    chosen.notes.extend(Note(f"A sheet was not read. {reason}") for reason in reasons)
+    return chosen, chunks, roles
 
 
 def _only_one(tables: list[Source]) -> None:
     if len(tables) > 1:
         raise InputError(
-            f"Several sheets could hold the table: {brief(f'({log.name})' for log in tables)}. "
+            f"Several sheets could hold the table: {brief(f'({t.name})' for t in tables)}. "
             "Name one with --sheet, or save it alone."
         )

@@ -1,6 +1,5 @@
 """Put a table's rows in order of episode and time."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -18,8 +17,6 @@ from causalgcrl.data.source import Source
 from causalgcrl.data.times import read_times
 from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError, brief
-
-_SUMMARY = r"(?i)(grand )?totals?:?|sum|mean|average"
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def _some(rows: Any) -> str:
 
 def sort_steps(source: Source, table: pd.DataFrame, roles: Roles) -> Steps:
     last = table[EPISODE].iloc[-1]
-    if re.fullmatch(_SUMMARY, str(last)) and (table[EPISODE] == last).sum() == 1 < len(table):
+    if cells.SUMMARY.fullmatch(str(last)) and (table[EPISODE] == last).sum() == 1 < len(table):
         source.notes.append(Note(f"Row {table.index[-1]} is a summary, and was left out.", 1))
         table = table.iloc[:-1]
     time = None

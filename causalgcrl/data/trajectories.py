@@ -19,13 +19,23 @@ MAX_ACTIONS = 64
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """Something that a reader met in a file. The integrity check reports every one."""
+    """Something that a reader met in a file. The integrity check reports every one.
+
+    Parameters
+    ----------
+    message : str
+        What it was, in a sentence.
+    rows : int
+        How many of the file's rows it affects.
+    fault : bool
+        Whether the log is at fault, as against a mere fact about how it was read.
+    columns, episodes : tuple of str
+        The names of those that it concerns.
+    """
 
     message: str
     rows: int = 0
-    """How many of the file's rows it affects."""
     fault: bool = False
-    """Whether the log is at fault, as against a mere fact about how it was read."""
     columns: tuple[str, ...] = ()
     episodes: tuple[str, ...] = ()
 
@@ -37,41 +47,72 @@ class Trajectories:
     Row i holds a state, the action then taken and the reward that followed. A row may hold only
     a state, with NaN for its action: an episode's final state is such a row. Missing values are
     NaN. Where `linked[i]`, row i + 1 holds the next state; elsewhere that is unknown.
+
+    Parameters
+    ----------
+    episode : ndarray of int
+        Each row's episode, numbered from 0 without gaps.
+    states, actions : ndarray of shape (rows, columns)
+        Each row's state, and the action then taken.
+    achieved : ndarray of shape (rows, columns)
+        The goal that each row's state achieves.
+    linked : ndarray of bool
+        Whether the next row holds the next state. A row without an action may be linked too.
+    state_names, action_names, goal_names : tuple of str
+        The columns' names.
+    rewards : ndarray, optional
+        The reward that followed each row.
+    desired : ndarray of shape (rows, columns), optional
+        The goal that each row was aiming for.
+    time : ndarray, optional
+        Each row's time. Dates count in days.
+    propensity : ndarray, optional
+        The logged probability of the action taken.
+    eligible : ndarray of bool, optional
+        Whether there was a choice of action.
+    cluster : ndarray of int, optional
+        Each row's group of dependent episodes.
+    weight : ndarray, optional
+        The known sampling weight of each row's episode.
+    terminal : ndarray of bool, optional
+        Whether the row's action ended the task.
+    timeout : ndarray of bool, optional
+        Whether the episode was cut short after the row's action.
+    source_row : ndarray of int, optional
+        Each row's number in its file, as the user would look it up.
+    episode_labels : tuple of str, optional
+        The name that the log gave each episode.
+    categories : mapping of str to tuple of str
+        The labels of each categorical column, whose values are indices into them.
+    continuous : bool
+        Whether the actions were declared continuous, whatever their values.
+    notes : tuple of Note
+        What the reader met.
+    source : str
+        What messages call the log.
     """
 
     episode: Ints
-    """Each row's episode, numbered from 0 without gaps."""
     states: Floats
     actions: Floats
     achieved: Floats
-    """The goal that each row's state achieves."""
     linked: Bools
     state_names: tuple[str, ...]
     action_names: tuple[str, ...]
     goal_names: tuple[str, ...]
     rewards: Floats | None = None
     desired: Floats | None = None
-    """The goal that each row was aiming for, where the log records one."""
     time: Floats | None = None
     propensity: Floats | None = None
-    """The logged probability of the action taken."""
     eligible: Bools | None = None
-    """Whether there was a choice of action."""
     cluster: Ints | None = None
-    """Each row's group of dependent episodes, as a number."""
     weight: Floats | None = None
-    """The known sampling weight of each row's episode."""
     terminal: Bools | None = None
-    """Whether the row's action ended the task."""
     timeout: Bools | None = None
-    """Whether the episode was cut short after the row's action."""
     source_row: Ints | None = None
-    """Each row's number in its file, as the user would look it up."""
     episode_labels: tuple[str, ...] | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The labels of each categorical column, whose values are indices into them."""
     continuous: bool = False
-    """Whether the actions were declared continuous, whatever their values."""
     notes: tuple[Note, ...] = ()
     source: str = "the log"
 
@@ -91,9 +132,22 @@ class Trajectories:
     ) -> Trajectories:
         """Build a log from arrays indexed by episode and step.
 
-        `actions` is (n, T) or (n, T, k), and `rewards` and `propensity` are (n, T). `states` has
-        T + 1 steps, or T if final states were not logged. `lengths` counts each episode's
-        actions, where the rest is padding. `goal_names` picks state columns: by default, all.
+        Parameters
+        ----------
+        states : array of shape (n, T + 1) or (n, T + 1, columns)
+            With only T steps if final states were not logged.
+        actions : array of shape (n, T) or (n, T, columns)
+            The action at each step.
+        rewards, propensity : array of shape (n, T), optional
+            The reward that followed each action, and the probability with which it was taken.
+        lengths : array of shape (n,), optional
+            How many actions each episode has, where the rest is padding.
+        state_names, action_names : sequence of str, optional
+            By default `s0`, `s1`, ... and `a0`, `a1`, ...
+        goal_names : sequence of str, optional
+            The state columns that make up the goal; by default, all.
+        **others
+            Other fields of `Trajectories`.
         """
         seen, taken = (np.atleast_3d(np.asarray(x, dtype=float)) for x in (states, actions))
         n, horizon = taken.shape[:2]
@@ -205,11 +259,23 @@ class Trajectories:
         return codes
 
     def label(self, episode: int) -> str:
-        """The name that the log gave an episode."""
+        """The name that the log gave an episode.
+
+        Parameters
+        ----------
+        episode : int
+            Its number.
+        """
         return self.episode_labels[episode] if self.episode_labels else str(episode)
 
     def select(self, episodes: Ints | Bools) -> Trajectories:
-        """The log of some whole episodes, given by number or as a mask, in the log's order."""
+        """The log of some whole episodes, in the log's order.
+
+        Parameters
+        ----------
+        episodes : ndarray of int or bool
+            Their numbers, or a mask over all episodes.
+        """
         keep = np.zeros(self.n_episodes, dtype=bool)
         keep[episodes] = True
         rows = keep[self.episode]
@@ -220,7 +286,13 @@ class Trajectories:
         return replace(self, **kept)
 
     def padded(self, values: Floats) -> Floats:
-        """Per-row values laid out as (episodes, longest episode, ...), padded with NaN."""
+        """Per-row values laid out as (episodes, longest episode, ...), padded with NaN.
+
+        Parameters
+        ----------
+        values : ndarray
+            A value, or an array of them, for each row.
+        """
         grid = np.full((self.n_episodes, self.step.max() + 1, *values.shape[1:]), np.nan)
         grid[self.episode, self.step] = values
         return grid

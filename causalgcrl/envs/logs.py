@@ -20,6 +20,15 @@ MAX_VALUES = 100_000_000
 
 
 def make_simulator(name: str, **settings: Any) -> Simulator[Any]:
+    """Build a simulator by name.
+
+    Parameters
+    ----------
+    name : {"cg1", "ig1", "tumor", "icu"}
+        Which one.
+    **settings
+        Its own keywords.
+    """
     if name not in SIMULATORS:
         raise InputError(f"Unknown simulator {name!r}. {suggest(name, SIMULATORS)}")
     kind = getattr(import_module("causalgcrl.envs"), SIMULATORS[name])
@@ -34,8 +43,18 @@ def simulate(
 ) -> pd.DataFrame:
     """A log of the behaviour policy, with columns named for their roles.
 
-    An episode's last row holds only its final state. With `successful_only`, the log keeps those
-    of the `episodes` that succeeded, numbered afresh.
+    An episode's last row holds only its final state.
+
+    Parameters
+    ----------
+    env : Simulator
+        What to simulate.
+    episodes : int
+        How many to run.
+    successful_only : bool
+        Whether to keep only those that succeeded, numbered afresh.
+    seed : int
+        Fixes the log.
     """
     width = len(env.state_names) + len(env.action_names) + len(env.goal_names) + 4
     most = MAX_VALUES // (width * (env.horizon + 1))
@@ -64,7 +83,15 @@ def simulate(
 
 
 def write_log(table: pd.DataFrame, path: PathLike) -> None:
-    """Write CSV, TSV or Parquet, as the file's name says."""
+    """Write CSV, TSV or Parquet, as the file's name says.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The log.
+    path : path-like
+        Ends in .csv, .tsv or .parquet.
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".tsv", ".parquet"):
         raise InputError(f"{path}: end the name with .csv, .tsv or .parquet.")
@@ -76,7 +103,15 @@ def write_log(table: pd.DataFrame, path: PathLike) -> None:
 
 
 def write_graph(graph: "nx.DiGraph[str]", path: PathLike) -> None:
-    """Write a simulator's graph as YAML, with every step spelled out."""
+    """Write a simulator's graph as YAML, with every step spelled out.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The graph.
+    path : path-like
+        The file to write.
+    """
     edges = [f"{', '.join(graph.pred[node])} -> {node}" for node in graph if graph.pred[node]]
     flagged = {
         flag: [node for node, marked in graph.nodes(data=flag) if marked]

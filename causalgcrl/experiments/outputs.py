@@ -14,13 +14,31 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 
 
 def summarise(runs: pd.DataFrame, by: Sequence[str], value: str) -> pd.DataFrame:
-    """The `mean` of a column in each group, its standard error `se`, and the `count` of runs."""
+    """The `mean` of a column in each group, its standard error `se`, and the `count` of runs.
+
+    Parameters
+    ----------
+    runs : DataFrame
+        A row for each run.
+    by : sequence of str
+        The columns that make a group.
+    value : str
+        The column to summarise.
+    """
     groups = runs.groupby(list(by), sort=False, dropna=False)[value]
     return groups.agg(mean="mean", se="sem", count="count").reset_index()
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Write a CSV file, with five significant digits."""
+    """Write a CSV file, with five significant digits.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Its index is left out.
+    path : path-like
+        The file to write.
+    """
     with replacing(path) as scratch:
         table.to_csv(scratch, index=False, float_format="%.5g", lineterminator="\n")
 
@@ -35,7 +53,21 @@ def panels(
     size: tuple[float, float] = (3.0, 2.5),
     **sharing: Any,
 ) -> Iterator[Any]:
-    """Yield a 2-D array of axes, each of `size` inches, then save them over one shared legend."""
+    """Yield a 2-D array of axes, each of `size` inches, then save them over one shared legend.
+
+    Parameters
+    ----------
+    path : path-like
+        The picture to write.
+    rows, columns : int
+        The shape of the array.
+    title : str, optional
+        Stands over all the panels.
+    size : tuple of float
+        Each panel's width and height.
+    **sharing
+        `sharex` and `sharey`, as in `Figure.subplots`.
+    """
     width = max(size[0] * columns, 6.5)
     figure = Figure(figsize=(width, size[1] * rows + 0.8), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **sharing)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from causalgcrl.data import read_trajectories
+from causalgcrl.data import read_table, read_trajectories
 from causalgcrl.data.wide import to_long
 from causalgcrl.errors import InputError
 
@@ -52,6 +52,13 @@ def test_an_outcome_measured_once_is_the_last_reward(tmp_path):
     assert (log.rewards.tolist(), log.states[:, 0].tolist()) == ([0, 0, 0, 0.5], [1.5, 2, 3, 4])
     assert (log.time.tolist(), len(log.transitions)) == ([0, 1, 2, 6], 3)
     assert log.categories == {"A": ("x", "y")}
+
+
+def test_a_row_of_totals_is_no_episode(tmp_path):
+    (path := tmp_path / "wide.csv").write_text(
+        "id,L0,A0,L1,A1\n1,1,0,2,1\n2,3,1,4,1\nTotal,4,1,6,2"
+    )
+    assert read_trajectories(path, state="L", action="A").n_episodes == len(read_table(path)) == 2
 
 
 def test_numbers_that_may_count_a_vector_s_entries():
