@@ -66,11 +66,7 @@ def coverage(studies, rng, coefficients, hidden=False, noise="normal", keep="top
 def by_statsmodels(graph, table):
     """The same regressions and errors, one node at a time."""
     for node in graph:
-        design = (
-            sm.add_constant(table[list(graph.pred[node])].to_numpy())
-            if graph.pred[node]
-            else np.ones(len(table))
-        )
+        design = np.column_stack([np.ones(len(table)), table[list(graph.pred[node])]])
         assert np.isfinite(sm.OLS(table[node].to_numpy(), design).fit(cov_type="HC3").bse).all()
 
 
@@ -96,6 +92,10 @@ def main(studies=500, seed=1):
     for name, case in cases.items():
         rates = coverage(studies, rng, **case)
         print(f"{name}: " + ", ".join(f"{part} {rate:.1%}" for part, rate in rates.items()))
+    for noise in ("normal", "skewed", "unequal"):
+        table = simulate(over_time("true"), 200_000, rng, noise)
+        found = parts(fit_sem(over_time("free"), table), "top 25% of R[3]").intervals
+        print(f"{noise} noise: slope {found['slope']}; in the rows {found['observed_slope']}")
     for horizon, rows in ((3, 1000), (70, 1000), (3, 1_000_000)):
         graph, table = over_time("free", horizon), simulate(over_time("true", horizon), rows, rng)
         ours, peer = seconds(fit_sem, graph, table), seconds(by_statsmodels, graph, table)

@@ -86,6 +86,8 @@ def main() -> None:
             print(f"T = {horizon:,}, numbers, {standardized=}, one slope: {took:.2f} s")
     took = seconds(partial(check_sem, figure_1b(1000, NUMBERS)), 1)
     print(f"T = 1,000, numbers, the report on three queries: {took:.2f} s")
+    took = seconds(partial(check_sem, figure_1b(70, tuple("abcdefg"))), 1)
+    print(f"T = 70, seven shared symbols, the report on three queries: {took:.2f} s")
     for horizon in (20, 1000):
         took = seconds(partial(ours, figure_1b(horizon), queries(horizon, range(2, 3))), 1)
         print(f"T = {horizon:,}, a symbol on every edge: refused in {took:.2f} s")

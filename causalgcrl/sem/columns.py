@@ -33,10 +33,14 @@ def node_values(
     if episode or time or (timed and all(wide[node] is None for node in timed)):
         found = _from_long(graph, table, measured, episode, time)
     else:
+        _refuse_shared_columns(wide)
         found = {node: _numbers(table[name]) for node, name in wide.items() if name is not None}
     for node, indicator in graph.nodes(data="missing"):
         if indicator is not None and node in found:
             seen = found.setdefault(indicator, found[node].notna().astype(float))
+            if (found[node].isna() & (seen == 1)).any():
+                cure = "An indicator is 1 exactly where its variables are seen."
+                raise InputError(f"{node} is blank in rows where {indicator} is 1. {cure}")
             found[node] = found[node].where(seen == 1)
     for node in measured:
         if node not in found:
@@ -69,6 +73,14 @@ def _column(table: pd.DataFrame, names: Iterable[object]) -> Any:
     folded = {str(name).casefold() for name in names}
     matches = [column for column in table.columns.tolist() if str(column).casefold() in folded]
     return matches[0] if len(matches) == 1 else None
+
+
+def _refuse_shared_columns(columns: Mapping[str, object]) -> None:
+    owners: dict[object, str] = {}
+    for node, name in columns.items():
+        if name is not None and (other := owners.setdefault(name, node)) != node:
+            cure = "Name each column as its node is named."
+            raise InputError(f"column {name!r} could be {other} or {node}. {cure}")
 
 
 def _numbers(column: pd.Series) -> pd.Series:

@@ -157,6 +157,8 @@ def test_a_node_that_others_determine(table):
             {"Y": lambda t: t["Y"].where(t["Y"] > 0)},
             "would bias the regression of Y",
         ),
+        (["X -> Y, R"], {"missing": {"Y": "R"}}, {"Y": np.nan, "R": 1}, "where R is 1"),
+        (["x -> X"], {"nodes": ["x", "X"]}, {}, "could be x or X"),
         (["X -> Y: 2"], {}, {}, "no coefficient to fit"),
         (["X -> Y: a^2"], {}, {}, "not linear"),
     ],

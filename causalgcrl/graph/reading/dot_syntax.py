@@ -20,7 +20,7 @@ from causalgcrl.graph.names import clip
 _COMMENT = r"\/\/[^\n]*|#[^\n]*|\/\*[\s\S]*?\*\/"
 HEADER = re.compile(
     rf"(?:\s|{_COMMENT})*+(?:strict\b(?:\s|{_COMMENT})*+)?(digraph|graph|dag|pdag|mag|pag)\b"
-    rf'(?:\s|{_COMMENT})*+(?:"[^"]*"|<[^{{]*>|[^\s{{\[<>]+)?(?:\s|{_COMMENT})*+\{{',
+    rf'(?:\s|{_COMMENT})*+(?:"[^"]*"|<[^{{>]*>|[^\s{{\[<>#/]++)?(?:\s|{_COMMENT})*+\{{',
     re.IGNORECASE,
 )
 
