@@ -52,14 +52,24 @@ def parts(model, keep):
     return decompose_bias(model, "R[3]", "A[2]", model.selection)
 
 
+def population(truth, rng, noise, keep):
+    """The true parts. The slopes are those of a large table, in all its rows and the kept ones."""
+    table = simulate(truth, 1_000_000, rng, noise)
+    action, reward = table["A[2]"], table["R[3]"]
+    kept = reward > (1 if keep == "R[3] > 1" else reward.quantile(0.75))
+    whole, slope = np.polyfit(action, reward, 1)[0], np.polyfit(action[kept], reward[kept], 1)[0]
+    effect = float(LinearSEM(truth).effect("R[3]", "A[2]"))
+    return dict(zip(PARTS, (effect, whole - effect, slope - whole, slope), strict=True))
+
+
 def coverage(studies, rng, coefficients, hidden=False, noise="normal", keep="top 25% of R[3]"):
     truth = over_time("true", hidden=hidden)
-    expected = parts(LinearSEM(truth), keep)
+    expected = population(truth, rng, noise, keep)
     graph, covered = over_time(coefficients, hidden=hidden), Counter()
     for _ in range(studies):
         found = parts(fit_sem(graph, simulate(truth, ROWS, rng, noise)), keep).intervals
         for part in PARTS:
-            covered[part] += bool(found[part].low <= getattr(expected, part) <= found[part].high)
+            covered[part] += bool(found[part].low <= expected[part] <= found[part].high)
     return {part: covered[part] / studies for part in PARTS}
 
 
@@ -79,7 +89,7 @@ def seconds(job, *arguments):
     return min(times)
 
 
-def main(studies=500, seed=1):
+def main(studies=500, seed=3):
     rng = np.random.default_rng(seed)
     cases = {
         "A coefficient for each edge": {"coefficients": "free"},
@@ -92,10 +102,6 @@ def main(studies=500, seed=1):
     for name, case in cases.items():
         rates = coverage(studies, rng, **case)
         print(f"{name}: " + ", ".join(f"{part} {rate:.1%}" for part, rate in rates.items()))
-    for noise in ("normal", "skewed", "unequal"):
-        table = simulate(over_time("true"), 200_000, rng, noise)
-        found = parts(fit_sem(over_time("free"), table), "top 25% of R[3]").intervals
-        print(f"{noise} noise: slope {found['slope']}; in the rows {found['observed_slope']}")
     for horizon, rows in ((3, 1000), (70, 1000), (3, 1_000_000)):
         graph, table = over_time("free", horizon), simulate(over_time("true", horizon), rows, rng)
         ours, peer = seconds(fit_sem, graph, table), seconds(by_statsmodels, graph, table)

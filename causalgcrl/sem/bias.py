@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sympy import Expr, S
+from sympy import Expr
 
 from causalgcrl.graph.separation import Dag, Names
 from causalgcrl.intervals import Estimate
-from causalgcrl.sem.exact import Quantity
+from causalgcrl.sem.exact import Quantity, generic
 from causalgcrl.sem.model import LinearSEM
 from causalgcrl.sem.moments import Moments, Value
 from causalgcrl.sem.printing import as_text, in_full, latex_rows
@@ -71,7 +71,7 @@ class Bias:
         The slope of x on y, which GCRL-SL fits. None if the given nodes determine y.
     intervals : mapping of str to Estimate
         For a fitted model, each of the above by name; `bias`, the slope less the effect; and
-        `observed_slope`, from a plain regression on the rows, where they have no gaps.
+        `observed_slope`, as the rows have it, where the graph makes the slope equal to another.
     """
 
     effect: Expr
@@ -100,6 +100,7 @@ class Bias:
         return "\n".join(f"{label:<17} {as_text(value)}" for label, value in self._rows())
 
     def latex(self) -> str:
+        """The same as a LaTeX formula."""
         return latex_rows(self._rows())
 
     def _repr_latex_(self) -> str:
@@ -138,21 +139,32 @@ def decompose_bias(
         [*regression.holding, *(n for n in model.nodes(given) if n not in later)]
     )
     model.require_variation(x, earlier)
+    structure = generic(model.equations)
+
+    def simplest(quantity: Quantity, simpler: Quantity) -> Quantity:
+        return simpler if quantity(structure) == simpler(structure) else quantity
+
+    without_later = replace(regression, given=tuple(earlier))
+    if set(earlier) == set(regression.given):
+        without_later = regression
+    adjusted = simplest(without_later.slope, regression.effect)
+    slope = simplest(regression.slope, adjusted)
     quantities: dict[str, Quantity] = {
         "effect": regression.effect,
-        "back_door": lambda moments: moments.slope(y, x, earlier) - regression.effect(moments),
-        "slope": regression.slope,
+        "back_door": _difference(adjusted, regression.effect),
+        "hindsight": _difference(slope, adjusted),
+        "slope": slope,
     }
-    if model.closes_back_doors(y, x, regression.given):
-        quantities["slope"] = regression.effect
-    if set(earlier) != set(regression.given):
-        quantities["hindsight"] = lambda m: regression.slope(m) - m.slope(y, x, earlier)
     if model.varies(y, regression.given):
         quantities["reverse_slope"] = regression.reverse_slope
     values = dict(zip(quantities, model.evaluate(*quantities.values()), strict=True))
-    quantities.setdefault("hindsight", lambda moments: moments.zero)
-    quantities["bias"] = lambda moments: regression.slope(moments) - regression.effect(moments)
-    intervals = model.intervals(quantities)
-    if observed := model.observed_slope(y, x, regression.given):
-        intervals["observed_slope"] = observed
-    return Bias(**{"hindsight": S.Zero, "reverse_slope": None, **values}, intervals=intervals)
+    quantities["bias"] = _difference(slope, regression.effect)
+    if slope != regression.slope:
+        quantities["observed_slope"] = regression.slope
+    return Bias(**{"reverse_slope": None, **values}, intervals=model.intervals(quantities))
+
+
+def _difference(first: Quantity, second: Quantity) -> Quantity:
+    if first == second:
+        return lambda moments: moments.zero
+    return lambda moments: first(moments) - second(moments)

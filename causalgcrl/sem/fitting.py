@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from operator import ge, gt, le, lt
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from statsmodels.regression.linear_model import OLS
 from sympy import Expr, Float, S, Symbol
 
 from causalgcrl.errors import InputError, brief
 from causalgcrl.graph.reading.converting import as_graph
 from causalgcrl.intervals import Estimate, Z
 from causalgcrl.sem.columns import idle_indicators, node_values
-from causalgcrl.sem.exact import Quantity, approximate, generic
+from causalgcrl.sem.exact import Quantity, approximate
 from causalgcrl.sem.least_squares import Parameter, fit_equations, linear_form
 from causalgcrl.sem.model import LinearSEM
-from causalgcrl.sem.moments import Equations
+from causalgcrl.sem.moments import Equations, Moments
+from causalgcrl.sem.rows import KeptRows, MeasuredMoments
 from causalgcrl.sem.thresholds import Threshold
 
-_COMPARISONS = {">": gt, ">=": ge, "<": lt, "<=": le}
 _STEP = 1e-30
 _BATCH = 256
 
@@ -130,8 +128,25 @@ def _labels(graph: nx.DiGraph, template: Equations) -> dict[Symbol, str]:
 class FittedSEM(LinearSEM):
     """A `LinearSEM` whose answers are decimals with errors. `fit_sem` makes one.
 
-    Errors are robust to unequal variances and to data that are not normal. Those of slopes and
-    effects come by the delta method.
+    Effects and paths come from the fitted equations. Covariances and slopes are measured in the
+    rows that hold their nodes, except for a slope that the graph makes equal to the effect. Errors
+    are robust to unequal variances and to data that are not normal.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The model's graph, which gains each edge's `coefficient` and `error` and each node's
+        `noise`. `fit_sem` passes a copy, without the indicators that cause no other node.
+    template : Equations
+        The equations, with a symbol for each parameter.
+    parameters : mapping of sympy.Symbol to Parameter
+        Each symbol's estimate, and each row's influence on it.
+    values : pandas.DataFrame
+        The data, with a column for each measured node.
+    labels : mapping of sympy.Symbol to str
+        What the tables call each symbol, with the coefficients first.
+    unidentified : set of sympy.Symbol
+        The symbols of latent nodes for which other values would fit as well.
 
     Attributes
     ----------
@@ -140,11 +155,6 @@ class FittedSEM(LinearSEM):
         `high`. The error is NaN where other values for a latent node would fit as well.
     variances : pandas.DataFrame
         The same for each fitted noise variance.
-    values : pandas.DataFrame
-        The data, with a column for each measured node.
-    graph : networkx.DiGraph
-        A copy whose edges carry their `coefficient` and `error`, and its nodes their `noise`.
-        Indicators of missing values are left out, unless they cause another node.
     """
 
     def __init__(
@@ -161,7 +171,8 @@ class FittedSEM(LinearSEM):
         zeros = {
             s: S.Zero for s in (template.noise or {}).values() if parameters.get(s, (1,))[0] == 0
         }
-        self._template, self._parameters = template.substituted(zeros), dict(parameters)
+        self._template = template.substituted(zeros)
+        self._parameters: dict[Any, Parameter] = dict(parameters)
         numbers = {symbol: Float(parameter.value) for symbol, parameter in parameters.items()}
         self.equations = self._template.substituted(numbers)
         table = pd.DataFrame(index=list(labels.values()))
@@ -182,46 +193,50 @@ class FittedSEM(LinearSEM):
                 edge["error"] = self._error(linear_form(coefficient)[1], unidentified)
 
     def evaluate(self, *quantities: Quantity) -> list[Expr]:
-        """Each quantity as a decimal. One that the graph makes 0 is exactly 0."""
-        moments, structure = approximate(self.equations, {}), generic(self._template)
-        return [S.Zero if q(structure) == 0 else Float(q(moments)) for q in quantities]
+        """Each quantity as a decimal.
+
+        Parameters
+        ----------
+        *quantities : callable
+            Each takes the model's `Moments` and returns a value.
+        """
+        moments = self._moments({})
+        values = (quantity(moments) for quantity in quantities)
+        return [Float(value) if value else S.Zero for value in values]
 
     def intervals(self, quantities: Mapping[str, Quantity]) -> dict[str, Estimate]:
-        """Each quantity with its 95% interval, from derivatives taken by complex steps."""
-        symbols = list(self._parameters)
+        """Each quantity with its 95% interval, from derivatives taken by complex steps.
+
+        Parameters
+        ----------
+        quantities : mapping of str to callable
+            Functions of the model's `Moments`, by name.
+        """
+        values = [float(value) for value in self.evaluate(*quantities.values())]
+        keys = list(self._parameters)
         influences = {name: np.zeros(len(self.values)) for name in quantities}
-        for first in range(0, len(symbols), _BATCH):
-            batch = symbols[first : first + _BATCH]
-            point: dict[Expr, Any] = {s: p.value for s, p in self._parameters.items()}
-            for symbol, step in zip(batch, _STEP * np.eye(len(batch)), strict=True):
-                point[symbol] += 1j * step
-            moments = approximate(self._template, point)
-            rows = np.stack([self._parameters[symbol].influence for symbol in batch])
+        for first in range(0, len(keys), _BATCH):
+            batch = keys[first : first + _BATCH]
+            moments = self._moments(dict(zip(batch, 1j * _STEP * np.eye(len(batch)), strict=True)))
+            rows = np.stack([self._parameters[key].influence for key in batch])
             for name, quantity in quantities.items():
                 gradient = np.broadcast_to(np.imag(quantity(moments)) / _STEP, len(batch))
                 influences[name] += gradient @ rows
-        values = map(float, self.evaluate(*quantities.values()))
         return {
-            name: Estimate.normal(value, float(np.linalg.norm(influences[name])) if value else 0)
+            name: Estimate.normal(value, float(np.linalg.norm(influences[name])))
             for name, value in zip(quantities, values, strict=True)
         }
 
-    def observed_slope(self, y: str, x: str, given: Sequence[str]) -> Estimate | None:
-        """The slope by a plain regression on the rows, which assumes nothing of the graph."""
-        rows, regressors = self.values, [x, *given]
-        if self.threshold and str(self.threshold) in given:
-            rows = rows[self._kept(self.threshold)]
-            regressors.remove(str(self.threshold))
-        if not {y, *regressors} <= set(rows) or rows[[y, *regressors]].isna().any(axis=None):
-            return None
-        design = np.column_stack([rows[regressors] - rows[regressors].mean(), np.ones(len(rows))])
-        if len(rows) < len(regressors) + 3 or not rows[regressors].std().all():
-            return None
-        result = OLS(rows[y].to_numpy(), design).fit(cov_type="HC3")
-        return Estimate.normal(result.params[0], result.bse[0])
-
     def nodes(self, names: str | Iterable[str], *others: str) -> list[str]:
-        """As for any model. A latent node is refused, since the data do not fix its scale."""
+        """As for any model. A latent node is refused, since the data do not fix its scale.
+
+        Parameters
+        ----------
+        names : str or iterable of str
+            The nodes to return.
+        *others : str
+            Nodes that must not be among them.
+        """
         nodes = super().nodes(names, *others)
         if hidden := [n for n in (*nodes, *others) if self.graph.nodes[n].get("latent")]:
             raise InputError(f"{brief(hidden)} is latent. Ask a fitted model about measured nodes.")
@@ -235,7 +250,13 @@ class FittedSEM(LinearSEM):
         return summary
 
     def is_binary(self, node: str) -> bool:
-        """Whether the node has just two values in the data."""
+        """Whether the node has just two values in the data.
+
+        Parameters
+        ----------
+        node : str
+            A node of the graph.
+        """
         return node in self.values and self.values[node].nunique() == 2
 
     def __repr__(self) -> str:
@@ -254,27 +275,26 @@ class FittedSEM(LinearSEM):
             np.linalg.norm(sum(w * self._parameters[s].influence for s, w in weights.items()))
         )
 
-    def _kept(self, threshold: Threshold) -> pd.Series:
-        column = self.values[threshold.node]
-        if column.isna().any():
-            raise InputError(f"{threshold.node} has gaps, so no threshold on it can be applied.")
-        cut: Any = threshold.cut
-        if threshold.share is not None:
-            cut = column.quantile(1 - threshold.share if threshold.upper else threshold.share)
-        return _COMPARISONS[threshold.sign](column, cut)
+    def _moments(self, steps: Mapping[object, Any]) -> Moments:
+        """The moments in floats, with `steps` added to some parameters."""
+
+        def value(key: Any) -> Any:
+            if key not in self._parameters:
+                self._parameters[key] = self._measure(*key)
+            return self._parameters[key].value + steps.get(key, 0)
+
+        moments = approximate(self._template, {key: value(key) for key in self._parameters})
+        return MeasuredMoments(moments, value)
+
+    def _measure(self, seen: str, x: str, y: str, *given: str) -> Parameter:
+        rest = [node for node in given if node != self.equations.proxy]
+        rows = self._kept if len(rest) < len(given) else KeptRows(self.values)
+        return rows.covariance(x, y, rest, seen)
 
     def _add_proxy(self, threshold: Threshold) -> None:
-        """The share kept is counted in the data, and has an error unless it was asked for."""
-        kept, binary = self._kept(threshold).to_numpy(), self.is_binary(threshold.node)
-        share = kept.mean()
-        correlation = threshold.correlation(share, binary=binary)
-        step = 1e-6 * share * (1 - share)
-        derivative = (threshold.correlation(share + step, binary=binary) - correlation) / step
-        counted = binary or threshold.share is None
-        influence = derivative * (kept - share) / len(kept) if counted else np.zeros(len(kept))
-        symbol = Symbol(str(threshold))
-        self._parameters = self._parameters | {symbol: Parameter(correlation, influence)}
-        self._template = self._template.with_proxy(str(threshold), threshold.node, symbol)
-        self.equations = self.equations.with_proxy(
-            str(threshold), threshold.node, Float(correlation)
-        )
+        """The proxy's correlation serves only the paths, which need a model of the threshold."""
+        self._kept, self._parameters = KeptRows(self.values, threshold), dict(self._parameters)
+        share, binary = self._kept.passed.mean(), self.is_binary(threshold.node)
+        proxy = str(threshold), threshold.node, Float(threshold.correlation(share, binary=binary))
+        self._template = self._template.with_proxy(*proxy)
+        self.equations = self.equations.with_proxy(*proxy)

@@ -60,6 +60,7 @@ class SignFlip:
     values: Mapping[str, Expr] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as JSON's types."""
         witness = self.witness and {str(k): in_full(v) for k, v in self.witness.items()}
         return {
             "between": list(self.between),
@@ -79,6 +80,7 @@ class SignFlip:
         return "\n".join(lines)
 
     def latex(self) -> str:
+        """The same as a LaTeX formula."""
         values = [(name.replace("_", " "), value) for name, value in self.values.items()]
         rows = [*self.witness.items(), *values] if self.witness else []
         return latex_rows([self._headline(), *rows])

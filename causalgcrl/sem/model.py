@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
 from math import isnan
@@ -206,7 +206,7 @@ class LinearSEM:
     def keep(self, rule: str) -> Self:
         """The model in which the selected rows are those that pass a threshold.
 
-        The answers about them assume that the nodes are jointly normal.
+        An exact model takes its nodes to be jointly normal. A fitted one measures those rows.
 
         Parameters
         ----------
@@ -232,37 +232,67 @@ class LinearSEM:
         return model
 
     def evaluate(self, *quantities: Quantity) -> list[Expr]:
-        """Each function of the moments: exact, but a decimal in a model with a threshold."""
+        """Each function of the moments: exact, but a decimal in a model with a threshold.
+
+        Parameters
+        ----------
+        *quantities : callable
+            Each takes the model's `Moments` and returns a value.
+        """
         values = exact(self.equations, *quantities)
         if not self.threshold:
             return values
         return [Float(v, 15) if v.is_Rational and not v.is_Integer else v for v in values]
 
     def intervals(self, quantities: Mapping[str, Quantity]) -> dict[str, Estimate]:
-        """Each quantity with its 95% interval, if the model was fitted to data."""
-        return {}
+        """Each quantity with its 95% interval, if the model was fitted to data.
 
-    def observed_slope(self, y: str, x: str, given: Sequence[str]) -> Estimate | None:
-        """The slope by a plain regression on the rows, if the model was fitted to any."""
-        return None
+        Parameters
+        ----------
+        quantities : mapping of str to callable
+            Functions of the model's `Moments`, by name.
+        """
+        return {}
 
     def fit_summary(self) -> dict[str, Any] | None:
         """The number of rows and the fitted parameters as JSON's types, if the model has any."""
         return None
 
     def is_binary(self, node: str) -> bool:
-        """Whether the model was fitted to data in which the node has just two values."""
+        """Whether the model was fitted to data in which the node has just two values.
+
+        Parameters
+        ----------
+        node : str
+            A node of the graph.
+        """
         return False
 
     def nodes(self, names: Names, *others: str) -> list[str]:
-        """`names` as a list of nodes, after checking that they and `others` are distinct nodes."""
+        """`names` as a list of nodes, after checking that they and `others` are distinct nodes.
+
+        Parameters
+        ----------
+        names : str or iterable of str
+            The nodes to return.
+        *others : str
+            Nodes that must not be among them.
+        """
         nodes = known_nodes(self.graph, names)
         if len(known_nodes(self.graph, [*nodes, *others])) < len(nodes) + len(others):
             raise InputError(f"{brief([*others, *nodes])} must be different nodes.")
         return nodes
 
     def regressors(self, given: Names, *others: str) -> list[str]:
-        """The nodes of `given`, less any that those before it determine."""
+        """The nodes of `given`, less any that those before it determine.
+
+        Parameters
+        ----------
+        given : str or iterable of str
+            The nodes to return.
+        *others : str
+            Nodes that must not be among them.
+        """
         nodes = self.nodes(given, *others)
         if len(nodes) > MAX_GIVEN:
             raise InputError(f"a regression may be given {MAX_GIVEN} nodes, not {len(nodes):,}.")
@@ -272,16 +302,41 @@ class LinearSEM:
         return [node for node, variance in zip(nodes, variances, strict=True) if variance != 0]
 
     def varies(self, node: str, given: Iterable[str] = ()) -> bool:
-        """Whether `node` has any variance left once `given` is known."""
+        """Whether `node` has any variance left once `given` is known.
+
+        Parameters
+        ----------
+        node : str
+            A node of the graph.
+        given : iterable of str
+            The nodes that are known.
+        """
         return self._noisy or generic(self.equations).residual_variances([*given, node])[-1] != 0
 
     def closes_back_doors(self, y: str, x: str, given: Iterable[str]) -> bool:
-        """Whether `given` meets the back-door criterion, so that the slope is the effect."""
+        """Whether `given` meets the back-door criterion, so that the slope is the effect.
+
+        Parameters
+        ----------
+        y, x : str
+            The outcome and the action.
+        given : sequence of str
+            The other regressors.
+        """
         dag, nodes = Dag.of(self.graph), set(given)
         blocked = dag.cut(out_of={x}).separated([x], [y], nodes)
         return blocked and nodes.isdisjoint(dag.descendants([x]))
 
     def require_variation(self, node: str, given: list[str]) -> None:
+        """Raise `InputError` unless `node` varies once `given` is known.
+
+        Parameters
+        ----------
+        node : str
+            A node of the graph.
+        given : iterable of str
+            The nodes that are known.
+        """
         if not self.varies(node, given):
             raise InputError(
                 f"{node} does not vary given {brief(given) or 'nothing'}, so nothing has a slope "

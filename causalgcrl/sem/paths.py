@@ -66,6 +66,7 @@ class Tracing:
         return len(self.paths)
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as JSON's types."""
         paths = [{"path": p.text, "kind": p.kind, "product": in_full(p.product)} for p in self]
         return {"paths": paths, "complete": self.complete}
 
@@ -74,6 +75,7 @@ class Tracing:
         return "\n".join(lines + ["and more paths"] * (not self.complete)) or "No path is open."
 
     def latex(self) -> str:
+        """The same as a LaTeX formula."""
         rows: list[tuple[str, Any]] = [(f"{p.text} ({p.kind})", p.product) for p in self]
         return latex_rows(rows + ["and more paths"] * (not self.complete) or ["No path is open."])
 

@@ -51,6 +51,7 @@ class QueryAnalysis:
         return f"{self.query}{' in the selected data' * self.selected}: {regression}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as JSON's types."""
         return {
             "query": str(self.query),
             "outcome": self.y,

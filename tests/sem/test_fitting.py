@@ -43,9 +43,22 @@ def test_a_saturated_model_gives_the_crude_slope_and_its_error(table):
     parts = decompose_bias(fit_sem(build_graph(TRIANGLE), table), "Y", "X").intervals
     crude = smf.ols("Y ~ X", table).fit(cov_type="HC3")
     assert parts["slope"] == pytest.approx([crude.params["X"], *crude.conf_int().loc["X"]], 0.01)
-    assert parts["observed_slope"].value == pytest.approx(crude.params["X"])
     assert covers(parts["back_door"], 0.5 * 0.8 / 1.64)
     assert parts["hindsight"] == (0, 0, 0)
+
+
+def test_slopes_are_right_though_the_graph_omits_an_edge_between_covariates(table):
+    table["W"] = table["Z"] + 0.3 * rng().permutation(table["Z"])
+    table["Y"] += table["W"]
+    model = fit_sem(build_graph(["Z, W -> X, Y", "X -> Y"]), table)
+    assert float(model.slope("Y", "X")) == pytest.approx(smf.ols("Y ~ X", table).fit().params["X"])
+
+
+def test_the_rows_can_contradict_a_graph_that_shows_no_bias(table):
+    model = fit_sem(build_graph(["Z -> X -> Y"]), table)
+    parts = decompose_bias(model, "Y", "X", "Z").intervals
+    assert parts["bias"] == (0, 0, 0)
+    assert parts["observed_slope"].high < parts["slope"].low
 
 
 @pytest.mark.parametrize("hidden", [[], ["X <-> W", "Y -> W"]])
@@ -58,7 +71,7 @@ def test_units_and_order_change_nothing(table, hidden):
 
 
 def test_intervals_cover_the_truth_and_are_not_too_wide(fits):
-    rates = fits.coverage(150, np.random.default_rng(0), "shared", keep="R[3] > 1")
+    rates = fits.coverage(150, np.random.default_rng(0), "shared", noise="skewed")
     assert all(0.9 <= rate < 0.995 for rate in rates.values()), rates
 
 
@@ -120,6 +133,12 @@ def test_dropout_that_depends_on_the_past_is_no_bias(fits):
     assert covers(decompose_bias(model, "S[3]", "S[1]").intervals["effect"], 0.64)
 
 
+def test_a_slope_uses_the_rows_that_hold_both_nodes(table):
+    table["Y"] = table["Y"].where(table["X"] > 3)
+    model = fit_sem(build_graph([*TRIANGLE, "X -> R"], missing={"Y": "R"}), table)
+    assert float(model.slope("Y", "X")) == pytest.approx(smf.ols("Y ~ X", table).fit().params["X"])
+
+
 def test_a_flag_of_success_stands_for_a_threshold(fits):
     rows = fits.simulate(build_graph({"X -> Y": 1}), 20_000, rng())
     rows["G"] = rows["Y"] > 1
@@ -127,8 +146,21 @@ def test_a_flag_of_success_stands_for_a_threshold(fits):
     whole, selected = check_sem(model, "P(Y | do(X))").results
     assert (whole.bias.found, selected.bias.found) == (False, True)
     truth = LinearSEM(build_graph({"X -> Y": 1})).keep("Y > 1")
-    for name in ("slope", "observed_slope"):
-        assert covers(selected.bias.intervals[name], truth.slope("Y", "X", truth.selection))
+    assert covers(selected.bias.intervals["slope"], truth.slope("Y", "X", truth.selection))
+
+
+def test_the_kept_rows_need_not_be_normal(table):
+    table["X"] = table["X"] > 4
+    model = fit_sem(build_graph(TRIANGLE), table).keep("bottom third of Y")
+    kept = table[table["Y"] < table["Y"].quantile(1 / 3)].astype(float)
+    bias = decompose_bias(model, "Y", "X", ["Z", *model.selection])
+    assert float(bias.slope) == pytest.approx(smf.ols("Y ~ X + Z", kept).fit().params["X"])
+    assert float(bias.effect + bias.back_door + bias.hindsight) == pytest.approx(float(bias.slope))
+
+
+def test_a_threshold_on_a_covariate_adds_no_bias(table):
+    model = fit_sem(build_graph(TRIANGLE), table).keep("Z > 0")
+    assert decompose_bias(model, "Y", "X", ["Z", *model.selection]).intervals["bias"] == (0, 0, 0)
 
 
 def test_a_node_that_others_determine(table):

@@ -142,19 +142,21 @@ class _DotReader:
     ) -> None:
         if self.graphviz and self.kind == "graph" and arrow == "->":
             raise fault(arrow, "a graph cannot hold ->. Call it a digraph.")
+        if self.graphviz and self.kind == "digraph" and arrow == "--":
+            raise fault(arrow, "a digraph cannot hold the undirected edge --. Point it with ->.")
         if not (self.graphviz or (tails and heads)):
             raise fault(arrow, "an end of this edge is empty, or is the reserved word graph.")
         if len(self.edges) + len(tails) * len(heads) > MAX_EDGES:
             raise fault(arrow, f"the graph is past the limit of {MAX_EDGES:,} edges.")
-        defaults = dict(scope.edge_defaults)
+        defaults = {name: value for name, value in scope.edge_defaults.items() if name != "key"}
         for tail, head in product(tails, heads):
             # In a strict graph, or under one key, a repeated edge is the same edge.
             key = "" if self.strict else attributes.get("key", len(self.edges))
-            is_new = (tail, head, key) not in self.edges
-            edge = self.edges.setdefault((tail, head, key), (tail, arrow, head, defaults.copy()))
-            # Graphviz skips a statement that would give a strict graph's edge another key.
-            if attributes.get("key") in (None, edge[-1].get("key")) or is_new:
-                edge[-1].update(attributes)
+            new = tail, arrow, head, defaults | attributes
+            merged = self.edges.setdefault((tail, head, key), new)[-1]
+            if attributes.get("key") not in (None, merged.get("key")):
+                raise fault(arrow, "a strict graph cannot repeat an edge under another key.")
+            merged.update(attributes)
 
     def attributes(self, lists: list[Any]) -> dict[str, str]:
         found: dict[str, str] = {}
