@@ -9,7 +9,7 @@ from causalgcrl.cli.options import OUTPUT
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("--out", type=OUTPUT, help="Write the graph to this new file instead of printing it.")
+@click.option("--out", type=OUTPUT, help="Write the graph to this file instead of printing it.")
 def command(name: str | None, out: Path | None) -> None:
     """List the built-in graphs, or write out the one called NAME."""
     from causalgcrl.files import replacing
@@ -25,8 +25,6 @@ def command(name: str | None, out: Path | None) -> None:
     content = example_path(name).read_bytes()
     if out is None:
         click.echo(content, nl=False)
-    elif out.exists() and out.read_bytes() != content:
-        raise click.UsageError(f"{out} exists and may hold your edits. Name another file.")
     else:
         with replacing(out) as scratch:
             scratch.write_bytes(content)

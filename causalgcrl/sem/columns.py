@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-import causalgcrl
+from causalgcrl.data.reading import read_table
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.names import clip, variable_and_step
 from causalgcrl.graph.reading.building import roles_of
@@ -23,7 +23,7 @@ def node_values(
     if isinstance(data, pd.DataFrame | Mapping):
         table = pd.DataFrame(data)
     else:
-        table = causalgcrl.read_table(data, sheet=sheet)
+        table = read_table(data, sheet=sheet)
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()][0]
         raise InputError(f"two columns are called {name!r}. Rename one.")

@@ -168,11 +168,9 @@ class FittedSEM(LinearSEM):
     ) -> None:
         self.values, self.standardized = values, False
         # A variance of exactly 0 stays 0, so that a node that others determine is known as such.
-        zeros = {
-            s: S.Zero for s in (template.noise or {}).values() if parameters.get(s, (1,))[0] == 0
-        }
-        self._template = template.substituted(zeros)
-        self._parameters: dict[Any, Parameter] = dict(parameters)
+        variances = parameters.keys() & (template.noise or {}).values()
+        zeros = {symbol: S.Zero for symbol in variances if parameters[symbol].value == 0}
+        self._template, self._parameters = template.substituted(zeros), parameters
         numbers = {symbol: Float(parameter.value) for symbol, parameter in parameters.items()}
         self.equations = self._template.substituted(numbers)
         table = pd.DataFrame(index=list(labels.values()))
@@ -200,7 +198,7 @@ class FittedSEM(LinearSEM):
         *quantities : callable
             Each takes the model's `Moments` and returns a value.
         """
-        moments = self._moments({})
+        moments = self._moments(dict(self._parameters), {})
         values = (quantity(moments) for quantity in quantities)
         return [Float(value) if value else S.Zero for value in values]
 
@@ -212,13 +210,16 @@ class FittedSEM(LinearSEM):
         quantities : mapping of str to callable
             Functions of the model's `Moments`, by name.
         """
-        values = [float(value) for value in self.evaluate(*quantities.values())]
-        keys = list(self._parameters)
+        parameters = dict(self._parameters)
+        moments = self._moments(parameters, {})
+        values = [quantity(moments) for quantity in quantities.values()]
+        keys = list(parameters)
         influences = {name: np.zeros(len(self.values)) for name in quantities}
         for first in range(0, len(keys), _BATCH):
             batch = keys[first : first + _BATCH]
-            moments = self._moments(dict(zip(batch, 1j * _STEP * np.eye(len(batch)), strict=True)))
-            rows = np.stack([self._parameters[key].influence for key in batch])
+            steps = dict(zip(batch, 1j * _STEP * np.eye(len(batch)), strict=True))
+            moments = self._moments(parameters, steps)
+            rows = np.stack([parameters[key].influence for key in batch])
             for name, quantity in quantities.items():
                 gradient = np.broadcast_to(np.imag(quantity(moments)) / _STEP, len(batch))
                 influences[name] += gradient @ rows
@@ -271,19 +272,18 @@ class FittedSEM(LinearSEM):
     def _error(self, weights: Mapping[Symbol, float], unidentified: set[Symbol]) -> float:
         if not unidentified.isdisjoint(weights):
             return np.nan
-        return float(
-            np.linalg.norm(sum(w * self._parameters[s].influence for s, w in weights.items()))
-        )
+        influence = sum(w * self._parameters[symbol].influence for symbol, w in weights.items())
+        return float(np.linalg.norm(influence))
 
-    def _moments(self, steps: Mapping[object, Any]) -> Moments:
-        """The moments in floats, with `steps` added to some parameters."""
+    def _moments(self, parameters: dict[Any, Parameter], steps: Mapping[object, Any]) -> Moments:
+        """The moments in floats, with `steps` added. Measured covariances join `parameters`."""
 
         def value(key: Any) -> Any:
-            if key not in self._parameters:
-                self._parameters[key] = self._measure(*key)
-            return self._parameters[key].value + steps.get(key, 0)
+            if key not in parameters:
+                parameters[key] = self._measure(*key)
+            return parameters[key].value + steps.get(key, 0)
 
-        moments = approximate(self._template, {key: value(key) for key in self._parameters})
+        moments = approximate(self._template, {key: value(key) for key in parameters})
         return MeasuredMoments(moments, value)
 
     def _measure(self, seen: str, x: str, y: str, *given: str) -> Parameter:
@@ -293,7 +293,7 @@ class FittedSEM(LinearSEM):
 
     def _add_proxy(self, threshold: Threshold) -> None:
         """The proxy's correlation serves only the paths, which need a model of the threshold."""
-        self._kept, self._parameters = KeptRows(self.values, threshold), dict(self._parameters)
+        self._kept = KeptRows(self.values, threshold)
         share, binary = self._kept.passed.mean(), self.is_binary(threshold.node)
         proxy = str(threshold), threshold.node, Float(threshold.correlation(share, binary=binary))
         self._template = self._template.with_proxy(*proxy)
