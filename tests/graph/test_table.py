@@ -7,7 +7,7 @@ import causalgcrl as cg
 from causalgcrl.graph import build_graph, check_graph, example_path, parse_query
 from causalgcrl.graph.diagram import Diagram
 from causalgcrl.graph.verdicts.sweep import Sweep, one_by_one
-from causalgcrl.graph.verdicts.table import Table
+from causalgcrl.graph.verdicts.table import StepTable
 
 MDP = ["S[t] -> A[t]", "S[t], A[t] -> R[t], S[t+1]"]
 
@@ -32,7 +32,7 @@ def test_the_sweep_agrees_with_a_search_for_each_step():
     for seed in range(150):
         graph = random_process(seed, 8 if seed % 3 else 45)
         diagram = Diagram.of(graph)
-        table = Table(graph, diagram, later=False)
+        table = StepTable(graph, diagram, later=False)
         sweep = Sweep(diagram.dag, diagram, table.places)
         if sweep.pays or len(graph) < 60:
             swept += 1
@@ -67,7 +67,7 @@ def test_a_long_table_is_swept():
         [*MDP, "A[t] -> A[t+1]", "U -> S[t]", "R[t] -> G"], horizon=3_000, selection="G"
     )
     diagram = Diagram.of(graph)
-    assert Sweep(diagram.dag, diagram, Table(graph, diagram, later=False).places).pays
+    assert Sweep(diagram.dag, diagram, StepTable(graph, diagram, later=False).places).pays
     assert set(cg.recoverability_table(graph)["verdict"]) == {"not_recoverable"}
 
 

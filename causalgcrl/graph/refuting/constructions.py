@@ -20,8 +20,8 @@ def path_twins(diagram: Diagram, question: Question, path: Sequence[int]) -> Twi
     The second is the first given selection, which it then leaves to chance. That is a model of the
     same graph, because the ancestors of the selection node form a chain.
     """
-    edges = _untangled(diagram, question, path)
-    parents, noise = diagram.with_edges(sorted(edges)).parents, min(0.1, 0.3 / len(edges))
+    edges = open_edges(diagram, diagram.unconstrained(question.do), path, question.given)
+    parents, noise = diagram.with_edges(sorted(edges)).parents, noise_for(len(edges))
     one: Model = {}
     for node in question.outcome.union(*edges):
         axes = (node, *parents[node])
@@ -37,14 +37,19 @@ def path_twins(diagram: Diagram, question: Question, path: Sequence[int]) -> Twi
     return one, two
 
 
-def _untangled(diagram: Diagram, question: Question, path: Sequence[int]) -> set[Edge]:
+def noise_for(steps: int) -> float:
+    """A chance of error that so many steps can each have, and still carry a signal."""
+    return min(0.1, 0.3 / steps)
+
+
+def open_edges(diagram: Diagram, dag: Dag[int], path: Sequence[int], given: Nodes) -> set[Edge]:
     """The arrows that keep the path open. Where two of its parts cross, an arrow is to spare."""
-    edges = _with_tails(diagram.unconstrained(question.do), path, question.given)
+    edges = _with_tails(dag, path, given)
     parents = diagram.with_edges(edges).parents
     for edge in sorted(edge for edge in edges if len(parents[edge[1]]) > 1):
         fewer = diagram.with_edges(sorted(edges - {edge})).dag
-        if other := fewer.open_path(path[:1], path[-1:], question.given):
-            edges = _with_tails(fewer, other, question.given)
+        if other := fewer.open_path(path[:1], path[-1:], given):
+            edges = _with_tails(fewer, other, given)
     return edges
 
 
@@ -57,12 +62,11 @@ def _with_tails(dag: Dag[int], path: Sequence[int], given: Nodes) -> set[Edge]:
     return edges
 
 
-def chain_to_selection(diagram: Diagram, question: Question) -> list[int]:
-    """A directed path on to selection from a child of the query, past no external node."""
-    named = question.outcome | question.given
-    dag = diagram.dag.cut(into=diagram.ancestors(named) | diagram.external | question.do)
-    diagram.budget.spend(len(diagram.names))
-    return (dag.directed_path(sorted(named), diagram.selection) or [])[1:]
+def renumbered(model: Model, nodes: Sequence[int]) -> Model:
+    return {
+        nodes[node]: Table(tuple(nodes[axis] for axis in axes), values)
+        for node, (axes, values) in model.items()
+    }
 
 
 def stretched(model: Model, chain: Sequence[int]) -> Model:
@@ -70,7 +74,7 @@ def stretched(model: Model, chain: Sequence[int]) -> Model:
 
     Among the selected rows each new node is the same noisy copy of the one before, whatever the
     model. In the population it is tilted by just so much that the first node's chance of being
-    selected stays in proportion.
+    selected stays in proportion. The chain may start uphill, if its first node is a root.
     """
     if not (last := model.get(chain[-1])) or last.axes != (chain[-1], chain[0]):
         return model
@@ -81,4 +85,11 @@ def stretched(model: Model, chain: Sequence[int]) -> Model:
         weight, before = weight.mean() + (weight - weight.mean()) / (1 - noise), weight
         longer[node] = Table((node, parent), copy * weight[:, None] / before)
     chance = 0.9 * weight.min() / weight
-    return longer | {chain[-1]: Table((chain[-1], chain[-2]), np.stack([1 - chance, chance]))}
+    longer[chain[-1]] = Table((chain[-1], chain[-2]), np.stack([1 - chance, chance]))
+    for child, node in pairwise(chain):
+        if node > child:
+            break
+        joint = longer[node].values * longer[child].values
+        longer[node] = Table((node,), joint.sum(axis=1))
+        longer[child] = Table((child, node), joint.T / joint.sum(axis=1))
+    return longer

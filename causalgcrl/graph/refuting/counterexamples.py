@@ -1,12 +1,11 @@
 """Two models that no amount of data can tell apart, and that disagree on a query.
 
-A model need not use every edge, so both constructions work on a small subgraph. The nodes outside
+A model need not use every edge, so every construction works on a small subgraph. The nodes outside
 it are fair coins. Every pair is checked, apart from how it was made, before it is returned.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -14,7 +13,6 @@ import numpy as np
 from causalgcrl.arrays import Floats
 from causalgcrl.graph.diagram import Diagram, Edge, Nodes, Question
 from causalgcrl.graph.identifying.saturation import derivable
-from causalgcrl.graph.refuting.constructions import chain_to_selection, path_twins, stretched
 from causalgcrl.graph.refuting.contraction import Table, contract
 from causalgcrl.graph.refuting.twins import (
     MAX_PARAMETERS,
@@ -28,33 +26,6 @@ from causalgcrl.graph.subsets import minimal
 
 SAME, DIFFERENT = 1e-10, 1e-4
 """Data agree to this relative error, and answers differ by at least this much."""
-_NEARBY = 12
-
-
-def counterexample(
-    diagram: Diagram, question: Question, path: Sequence[int] | None, twins: Twins | None
-) -> Twins | None:
-    """A checked pair: the one at hand, or Theorem 1's for the path, or one that is searched for."""
-    twins = path_twins(diagram, question, path) if path else twins
-    if twins and verified(diagram, question, twins):
-        return twins
-    search = Search(diagram, question)
-    twins = nearby_twins(diagram, question) or search.quick() or search.thorough()
-    return twins if twins and verified(diagram, question, twins) else None
-
-
-def nearby_twins(diagram: Diagram, question: Question) -> Twins | None:
-    """Search the query's latest ancestors, with a long way on to selection cut to one arrow."""
-    if len(chain := chain_to_selection(diagram, question)) <= 3:
-        return None
-    named = question.outcome | question.given | {chain[0]}
-    near = named.union(sorted(diagram.ancestors(named) - {*chain[1:]})[-_NEARBY:])
-    near |= diagram.inputs(near) & diagram.latent
-    edges = [edge for edge in diagram.edges_into(near) if edge[0] in near]
-    short = diagram.with_edges([*edges, (chain[0], chain[-1])])
-    if derivable(short, question, deep=False) or not (twins := Search(short, question).quick()):
-        return None
-    return stretched(twins[0], chain), stretched(twins[1], chain)
 
 
 class Search:

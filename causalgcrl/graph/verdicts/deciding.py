@@ -1,11 +1,12 @@
-"""Decide a question: by a formula, by a theorem, by two models that differ, or not at all."""
+"""Decide a question: by a formula, by two models that differ, or not at all."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from functools import partial
 from typing import TYPE_CHECKING
 
 from causalgcrl.graph.diagram import NONE, Diagram, Nodes, OutOfBudgetError, Question
@@ -13,6 +14,8 @@ from causalgcrl.graph.identifying.identification import Solver
 from causalgcrl.graph.identifying.kernels import Derivation
 from causalgcrl.graph.identifying.missingness import solver_for
 from causalgcrl.graph.identifying.saturation import last_resort
+from causalgcrl.graph.refuting.hedges import Hedge, find_hedge
+from causalgcrl.graph.refuting.nearby import Windows
 
 if TYPE_CHECKING:
     from causalgcrl.graph.refuting.twins import Twins
@@ -21,6 +24,8 @@ _SMALL = 16
 
 
 class Verdict(StrEnum):
+    """Whether the data determine a query. Each member equals its name in lower case."""
+
     RECOVERABLE = "recoverable"
     NOT_RECOVERABLE = "not_recoverable"
     UNKNOWN = "unknown"
@@ -37,23 +42,26 @@ class Ground(Enum):
     ALGEBRA = auto()
     OPEN_PATH = auto()
     HEDGE = auto()
+    TILTED_COMPONENT = auto()
     TWINS = auto()
     UNDECIDED = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A verdict's proof: what builds its formula or its two models, when they are asked for."""
+
     ground: Ground
     derivation: Derivation | None = None
     covariates: Nodes = NONE
     path: Sequence[int] | None = None
-    twins: Twins | None = None
+    twins: Callable[[], Twins] | None = None
 
     @property
     def verdict(self) -> Verdict:
         if self.derivation:
             return Verdict.RECOVERABLE
-        return Verdict.UNKNOWN if self.ground is Ground.UNDECIDED else Verdict.NOT_RECOVERABLE
+        return Verdict.NOT_RECOVERABLE if self.twins else Verdict.UNKNOWN
 
 
 def allowance(diagram: Diagram) -> int:
@@ -61,7 +69,7 @@ def allowance(diagram: Diagram) -> int:
     return 4_000_000 + 100 * len(diagram.names)
 
 
-def decide(diagram: Diagram, question: Question) -> Finding:
+def decide(diagram: Diagram, question: Question, windows: Windows | None = None) -> Finding:
     """Try the cheap arguments first. A search that outruns the budget leaves it undecided."""
     with suppress(OutOfBudgetError):
         diagram.budget.spend(0)
@@ -69,18 +77,25 @@ def decide(diagram: Diagram, question: Question) -> Finding:
         if derivation := solver.plain(solver.goal):
             return Finding(Ground.CONDITIONAL, derivation)
         if path := distorting_path(diagram, question):
-            return Finding(Ground.OPEN_PATH, path=path)
+            build = partial(_from_path, diagram, question, path)
+            return Finding(Ground.OPEN_PATH, path=path, twins=build)
         if adjustment := solver.adjustment():
             return Finding(Ground.ADJUSTMENT, adjustment[1], adjustment[0])
         if solver.population and (adjustment := solver.adjustment(reweighted=True)):
             return Finding(Ground.REWEIGHTING, adjustment[1], adjustment[0])
         if derivation := solver.sequential(solver.goal):
             return Finding(Ground.SEQUENCE, derivation)
-        if diagram.selection and len(solver.nodes) > _SMALL and (found := _nearby(solver)):
-            return found
+        # In a long graph a local counterexample costs less than the search for a formula.
+        if len(solver.nodes) > _SMALL and (diagram.selection or diagram.indicator):
+            windows = windows or Windows(diagram)
+            if twins := windows.refutation(question, diagram.budget):
+                return Finding(Ground.TWINS, twins=twins)
         if derivation := solver.solve(solver.goal):
             return Finding(Ground.COMPONENTS, derivation)
-        return _refuted_by_theorem(diagram, question) or _searched(solver)
+        if hedge := find_hedge(diagram, question):
+            ground = Ground.TILTED_COMPONENT if hedge.nodes & diagram.selection else Ground.HEDGE
+            return Finding(ground, twins=partial(_from_hedge, hedge))
+        return _searched(solver)
     return Finding(Ground.UNDECIDED)
 
 
@@ -94,20 +109,16 @@ def distorting_path(diagram: Diagram, question: Question) -> list[int] | None:
     return dag.open_path(sorted(question.outcome), diagram.selection, question.given)
 
 
-def _refuted_by_theorem(diagram: Diagram, question: Question) -> Finding | None:
-    """A failure is a proof where the algorithm is complete: see the references of `Solver`."""
-    complete_data = Solver(replace(diagram, selection=NONE, indicator={}), question)
-    if not complete_data.solve(complete_data.goal):
-        return Finding(Ground.HEDGE)
-    return None
+def _from_path(diagram: Diagram, question: Question, path: Sequence[int]) -> Twins:
+    from causalgcrl.graph.refuting.constructions import path_twins
+
+    return path_twins(diagram, question, path)
 
 
-def _nearby(solver: Solver) -> Finding | None:
-    """In a long graph a local counterexample costs less than the search for a formula."""
-    from causalgcrl.graph.refuting.counterexamples import nearby_twins
+def _from_hedge(hedge: Hedge) -> Twins:
+    from causalgcrl.graph.refuting.parity import hedge_twins
 
-    twins = nearby_twins(solver.diagram, solver.question)
-    return Finding(Ground.TWINS, twins=twins) if twins else None
+    return hedge_twins(hedge)
 
 
 def _searched(solver: Solver) -> Finding:
@@ -118,4 +129,4 @@ def _searched(solver: Solver) -> Finding:
     if not twins and (derivation := last_resort(solver)):
         return Finding(Ground.ALGEBRA, derivation)
     twins = twins or search.thorough()
-    return Finding(Ground.TWINS, twins=twins) if twins else Finding(Ground.UNDECIDED)
+    return Finding(Ground.TWINS, twins=lambda: twins) if twins else Finding(Ground.UNDECIDED)

@@ -62,6 +62,7 @@ def reason(
         + ", even without selection" * bool(diagram.selection)
         + ": a back door is open, and no formula gets round it (a hedge).",
         Ground.SEQUENCE: "Values go missing at random, given what was seen before (g-formula).",
+        Ground.TILTED_COMPONENT: f"{keeping} distorts a mechanism that any formula would need.",
         Ground.TWINS: "A path is open, and two models were found that give the same data and"
         " different answers.",
         Ground.UNDECIDED: "A path is open, and the search found neither a formula nor a"

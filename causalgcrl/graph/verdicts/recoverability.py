@@ -18,6 +18,7 @@ from causalgcrl.graph.identifying.formulas import size
 from causalgcrl.graph.names import fault
 from causalgcrl.graph.queries import Query, parse_query
 from causalgcrl.graph.reading.converting import as_graph
+from causalgcrl.graph.refuting.nearby import Windows
 from causalgcrl.graph.separation import colliders, path_text
 from causalgcrl.graph.verdicts import explaining
 from causalgcrl.graph.verdicts.cures import Cure, cheapest_cure, screening_set
@@ -42,11 +43,16 @@ def check_recoverability(graph: nx.DiGraph, query: str | Query) -> Result:
 
 
 def decided(
-    graph: nx.DiGraph, diagram: Diagram, query: Query, written: object, **row: Any
+    graph: nx.DiGraph,
+    diagram: Diagram,
+    query: Query,
+    written: object,
+    windows: Windows | None = None,
+    **row: Any,
 ) -> Result:
     """The result of a query, within the diagram's budget."""
     require_measured(diagram, query, written)
-    finding = decide(diagram, diagram.question(query))
+    finding = decide(diagram, diagram.question(query), windows)
     return Result(query, finding.verdict, graph, diagram, finding, **row)
 
 
@@ -69,6 +75,7 @@ class Result:
     graph: nx.DiGraph
     _diagram: Diagram
     _known: Finding | None = None
+    _windows: Windows | None = None
     pattern: str | None = field(default=None, kw_only=True)
     """The query with its index t, if this is one step of it."""
     step: int | None = field(default=None, kw_only=True)
@@ -87,7 +94,7 @@ class Result:
 
     @cached_property
     def _finding(self) -> Finding:
-        return self._known or decide(self._refilled(), self._question)
+        return self._known or decide(self._refilled(), self._question, self._windows)
 
     @cached_property
     def estimand(self) -> Estimand | None:
@@ -195,20 +202,20 @@ class Result:
     @cached_property
     def models(self) -> Counterexample:
         """The counterexample, with its two answers and a way to write it as BIF."""
-        from causalgcrl.graph.refuting.counterexamples import counterexample
+        from causalgcrl.graph.refuting.counterexamples import verified
         from causalgcrl.graph.refuting.networks import Counterexample
 
-        if self.verdict is not Verdict.NOT_RECOVERABLE:
+        if not (build := self._finding.twins):
             raise InputError(f"{self.headline} There is no counterexample to build.")
-        diagram, question, twins = self._limited(10), self._question, None
-        with suppress(OutOfBudgetError):
-            twins = counterexample(diagram, question, self._finding.path, self._finding.twins)
-        if not twins:
+        diagram, twins = self._refilled(), None
+        with suppress(OutOfBudgetError, InputError):
+            twins = build()
+        if not twins or not verified(diagram, self._question, twins):
             raise InputError(
-                f"{self.headline} A theorem proves it, but the part of the graph to blame is too"
-                " large to build two models of. Lower the horizon, or leave nodes out."
+                f"{self.headline} Its two models are known in closed form, but their tables are"
+                " too large to write out and check. Leave nodes out."
             )
-        return Counterexample(diagram, question, twins)
+        return Counterexample(diagram, self._question, twins)
 
     @property
     def label(self) -> str:

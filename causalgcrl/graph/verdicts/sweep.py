@@ -14,10 +14,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations, product
 
-from causalgcrl.graph.diagram import Diagram
+from causalgcrl.graph.diagram import Diagram, Edge, Nodes
 from causalgcrl.graph.separation import Dag
 
 # An edge's two ends, and whether it stands for a hidden common cause.
@@ -89,7 +89,40 @@ class Sweep:
         """Whether the summaries are small enough to beat a search for each step."""
 
     def separated(self, rows: Sequence[Row]) -> list[bool]:
-        stride, labels, rates = self.stride, self.labels, self.rates
+        labels, rates, summaries = self.labels, self.rates, self._summaries
+
+        @cache
+        def answer(summary: Summary, outcome: tuple[int, ...], given: tuple[int, ...]) -> bool:
+            return _as_dag(summary).separated(outcome, self.selection, frozenset(given))
+
+        answers = []
+        for step, outcome, given in rows:
+            t = self.slot_of[step]
+            answers.append(
+                answer(
+                    summaries[t],
+                    tuple([labels[node] - t * rates[node] for node in outcome]),
+                    tuple([labels[node] - t * rates[node] for node in given]),
+                )
+            )
+        return answers
+
+    def projection(self, step: int, named: Nodes) -> tuple[list[int], list[Edge]]:
+        """The graph around a step, parents first. Negative nodes are hidden common causes."""
+        t, edges = self.slot_of[step], list[Edge]()
+        for cause, (*labels, hidden) in enumerate(sorted(self._summaries[t])):
+            a, b = (self._nodes[label + t * self.stride * (label < _TIMELESS)] for label in labels)
+            edges += [(~cause, a), (~cause, b)] if hidden else [(a, b)]
+        return sorted(named.union(*edges)), edges
+
+    @cached_property
+    def _nodes(self) -> dict[int, int]:
+        return {label: node for node, label in enumerate(self.labels)}
+
+    @cached_property
+    def _summaries(self) -> list[Summary]:
+        """For each step, the whole graph projected on the nodes that border on it."""
+        stride = self.stride
 
         @cache
         def forward(past: Summary, edges: Summary) -> Summary:
@@ -99,29 +132,12 @@ class Sweep:
         def backward(future: Summary, edges: Summary) -> Summary:
             return _project(_shift(future | edges, stride), -_TIMELESS, 2 * stride)
 
-        @cache
-        def answer(
-            past: Summary, future: Summary, outcome: tuple[int, ...], given: tuple[int, ...]
-        ) -> bool:
-            return _as_dag(past | future).separated(outcome, self.selection, frozenset(given))
-
         pasts, futures = [Summary()], [Summary()]
         for edges in self.slices:
             pasts.append(forward(pasts[-1], edges))
         for edges in reversed(self.slices):
             futures.append(backward(futures[-1], edges))
-        answers = []
-        for step, outcome, given in rows:
-            t = self.slot_of[step]
-            answers.append(
-                answer(
-                    pasts[t + 1],
-                    futures[-t - 2],
-                    tuple([labels[node] - t * rates[node] for node in outcome]),
-                    tuple([labels[node] - t * rates[node] for node in given]),
-                )
-            )
-        return answers
+        return list(map(cache(frozenset.union), pasts[1:], futures[-2::-1]))
 
 
 def _shift(summary: Summary, by: int) -> Summary:

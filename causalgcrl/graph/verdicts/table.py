@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from causalgcrl.errors import InputError
-from causalgcrl.graph.diagram import NONE, Budget, Diagram, Question
+from causalgcrl.graph.diagram import NONE, Budget, Diagram, Nodes, OutOfBudgetError, Question
+from causalgcrl.graph.identifying.dropout import completed_rows
+from causalgcrl.graph.identifying.saturation import derivable
 from causalgcrl.graph.names import Text, clip, fault, variable_and_step
 from causalgcrl.graph.queries import Query, queries_by_step
 from causalgcrl.graph.reading.building import ROLES, roles_of
+from causalgcrl.graph.reading.converting import as_graph
+from causalgcrl.graph.refuting.nearby import Windows
 from causalgcrl.graph.separation import Dag, Names
+from causalgcrl.graph.shapes import Shape
 from causalgcrl.graph.verdicts.deciding import Verdict, allowance, decide
 from causalgcrl.graph.verdicts.recoverability import Result, decided, require_measured
 from causalgcrl.graph.verdicts.sweep import Row, Sweep, one_by_one
@@ -33,7 +40,8 @@ def recoverability_table(graph: nx.DiGraph, *, later: bool = False) -> pd.DataFr
     """
     import pandas as pd
 
-    table = Table(graph, Diagram.of(graph), later=later)
+    graph = as_graph(graph)
+    table = StepTable(graph, Diagram.of(graph), later=later)
     texts = [
         pattern.replace("[t]", f"[{t}]").replace(f"[t+{ahead}]", f"[{t + ahead}]")
         for (t, _, _), (pattern, ahead) in zip(table.rows, table.kinds, strict=True)
@@ -50,18 +58,19 @@ def check_graph(graph: nx.DiGraph, queries: Names = (), *, later: bool = False) 
     A query with the index t is asked at every step. `later` asks for the table with every later
     reward and state.
     """
+    graph = as_graph(graph)
     diagram = Diagram.of(graph)
     texts = [queries] if isinstance(queries, str) else list(queries)
     texts = texts or ([] if later else graph.graph.get("queries", []))
     results = [result for text in texts for result in _ask(graph, diagram, text)]
     if later or not texts:
-        table = Table(graph, diagram, later=later)
+        table = StepTable(graph, diagram, later=later)
         for row, (pattern, _), verdict in zip(
             table.rows, table.kinds, table.verdicts(), strict=True
         ):
-            results.append(
-                Result(table.query(row), verdict, graph, diagram, pattern=pattern, step=row[0])
-            )
+            evidence = graph, diagram, None, table.windows
+            query = table.query(row)
+            results.append(Result(query, verdict, *evidence, pattern=pattern, step=row[0]))
     return results
 
 
@@ -74,20 +83,30 @@ def _ask(graph: nx.DiGraph, diagram: Diagram, text: str | Query) -> Iterator[Res
             f" of {MAX_QUERIES_BY_NODES:,} for their product. Name a step, or lower the horizon.",
         )
     shared = Budget(5 * allowance(diagram) + 30 * len(queries) * len(graph))
+    windows = Windows(diagram)
     for step, query in queries.items():
         pattern = None if step is None else str(text)
         with shared.share(allowance(diagram)) as budget:
             yield decided(
-                graph, replace(diagram, budget=budget), query, text, pattern=pattern, step=step
+                graph,
+                replace(diagram, budget=budget),
+                query,
+                text,
+                windows,
+                pattern=pattern,
+                step=step,
             )
 
 
-class Table:
+class StepTable:
     """The rows of Theorem 1's table, each with its pattern and how many steps ahead it looks."""
 
     def __init__(self, graph: nx.DiGraph, diagram: Diagram, *, later: bool) -> None:
         self.diagram, self.later = diagram, later
         self.places = [variable_and_step(name) for name in diagram.names]
+        self.windows = Windows(diagram)
+        self.derivable: dict[Shape, bool] = {}
+        self._sweep = cache(partial(Sweep, diagram.dag, diagram, self.places))
         by_variable: defaultdict[str, dict[int, int]] = defaultdict(dict)
         for node, (variable, step) in enumerate(self.places):
             if step is not None:
@@ -134,34 +153,74 @@ class Table:
         return Query(tuple(self.diagram.named(row[1])), (), tuple(self.diagram.named(row[2])))
 
     def verdicts(self) -> list[Verdict]:
-        """Theorem 1 decides every row. With external data, some need a search of their own."""
+        """Theorem 1 decides every row, unless there are external data or missing values."""
         diagram = self.diagram
-        if diagram.indicator:
-            questions = (Question(frozenset(y), NONE, frozenset(z)) for _, y, z in self.rows)
-            return [decide(diagram.limited(allowance(diagram)), q).verdict for q in questions]
-        if not diagram.selection:
-            return [Verdict.RECOVERABLE] * len(self.rows)
-        intact = self._separated(diagram.dag)
-        if not diagram.external and not any(diagram.children[node] for node in diagram.selection):
+        intact = self._separated(diagram.dag, self._sweep)
+        sinks = not any(diagram.children[node] for node in diagram.selection)
+        if sinks and not diagram.external and not diagram.indicator:
             return [Verdict.RECOVERABLE if ok else Verdict.NOT_RECOVERABLE for ok in intact]
-        biased = diagram.dag.connected(diagram.selection, diagram.external) - diagram.external
-        shared, verdicts = Budget(5 * allowance(diagram)), []
-        spared = self._separated(diagram.unconstrained())
-        for (_, outcome, given), ok, maybe in zip(self.rows, intact, spared, strict=True):
-            if ok or biased.isdisjoint(outcome + given):
+        unconstrained = diagram.unconstrained()
+        spared = self._separated(unconstrained, partial(Sweep, unconstrained, diagram, self.places))
+        in_rows, in_population = _known_jointly(diagram)
+        verdicts = []
+        for row, ok, maybe in zip(self.rows, intact, spared, strict=True):
+            known = in_population + in_rows if ok else in_population
+            if any(nodes.issuperset(row[1] + row[2]) for nodes in known):
                 verdicts.append(Verdict.RECOVERABLE)
-            elif not maybe:
-                verdicts.append(Verdict.NOT_RECOVERABLE)
             else:
-                with shared.share(allowance(diagram)) as budget:
+                verdicts.append(Verdict.UNKNOWN if maybe else Verdict.NOT_RECOVERABLE)
+        shared = Budget(5 * allowance(diagram))
+        for search in (self._nearby, self._anywhere):
+            for i, (step, outcome, given) in enumerate(self.rows):
+                if verdicts[i] is Verdict.UNKNOWN and shared.left > 0:
                     question = Question(frozenset(outcome), NONE, frozenset(given))
-                    verdicts.append(decide(replace(diagram, budget=budget), question).verdict)
+                    with shared.share(allowance(diagram)) as budget, suppress(OutOfBudgetError):
+                        verdicts[i] = search(step, question, budget)
         return verdicts
 
-    def _separated(self, dag: Dag[int]) -> list[bool]:
-        if not self.later and (sweep := Sweep(dag, self.diagram, self.places)).pays:
-            return sweep.separated(self.rows)
+    def _separated(self, dag: Dag[int], sweep: Callable[[], Sweep]) -> list[bool]:
+        if not self.diagram.selection:
+            return [True] * len(self.rows)
+        if not self.later and (slices := sweep()).pays:
+            return slices.separated(self.rows)
         return one_by_one(dag, self.diagram, self.rows)
+
+    def _nearby(self, step: int, question: Question, budget: Budget) -> Verdict:
+        """Look only around the step, so that steps which are alike share the work."""
+        if self._derivable_nearby(step, question, budget):
+            return Verdict.RECOVERABLE
+        refuted = self.windows.refutation(question, budget)
+        return Verdict.NOT_RECOVERABLE if refuted else Verdict.UNKNOWN
+
+    def _anywhere(self, step: int, question: Question, budget: Budget) -> Verdict:
+        return decide(replace(self.diagram, budget=budget), question, self.windows).verdict
+
+    def _derivable_nearby(self, step: int, question: Question, budget: Budget) -> bool:
+        """A formula for the graph's projection on a few nodes holds in the graph too."""
+        if self.later or not self._sweep().pays:
+            return False
+        named = question.outcome | question.given
+        nodes, edges = self._sweep().projection(step, named)
+        # An indicator that was projected out may still hide a variable of the projection.
+        if not self.diagram.indicators_of(nodes).issubset(nodes):
+            return False
+        shape = Shape.of(self.diagram, question, nodes, edges)
+        if shape not in self.derivable:
+            self.derivable[shape] = derivable(shape.diagram(budget), shape.question, deep=False)
+        return self.derivable[shape]
+
+
+def _known_jointly(diagram: Diagram) -> tuple[list[Nodes], list[Nodes]]:
+    """Sets of nodes whose joint distribution is known: in the selected rows, and in everyone."""
+    everything = frozenset(range(len(diagram.names)))
+    in_rows = [everything.difference(diagram.indicator)]
+    if diagram.indicator and (completed := completed_rows(diagram, everything)):
+        in_rows.append(completed.seen - diagram.dag.descendants(diagram.indicators))
+    in_population = [diagram.external]
+    for nodes in in_rows if diagram.external else ():
+        known = diagram.external & nodes
+        in_population.append(known | (nodes - diagram.dag.connected(diagram.selection, known)))
+    return in_rows, in_population
 
 
 def _at_each_step(variables: list[dict[int, int]]) -> dict[int, tuple[int, ...]]:
