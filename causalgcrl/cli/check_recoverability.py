@@ -1,12 +1,13 @@
 """`causalgcrl check-recoverability`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from causalgcrl.cli.options import INPUT, OUTPUT, output_format, refuse_overwrite
+from causalgcrl.cli.options import INPUT, OUTPUT, OUTPUT_FOLDER, output_format
 
 
 @click.command()
@@ -19,10 +20,10 @@ from causalgcrl.cli.options import INPUT, OUTPUT, output_format, refuse_overwrit
 @click.option("--plot", type=OUTPUT, help="Draw the graph and its open path (PNG, SVG or PDF).")
 @click.option(
     "--counterexample",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=OUTPUT_FOLDER,
     help="Write two BIF models that disagree on the first query that is not recoverable.",
 )
-@click.option("--data", type=INPUT, help="Estimate from these selected rows, a column per node.")
+@click.option("--data", type=INPUT, help="Estimate or bound from these rows, a column per node.")
 @click.option("--external", type=INPUT, help="Rows of the whole population, for external nodes.")
 @click.option("--weights", metavar="COL", help="The column of each row's weight.")
 @click.option("--counts", metavar="COL", help="The column of how many rows each stands for.")
@@ -30,6 +31,16 @@ from causalgcrl.cli.options import INPUT, OUTPUT, output_format, refuse_overwrit
     "--bootstrap", type=click.IntRange(min=0), default=0, help="Resamples for 95% intervals."
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of the bootstrap.")
+@click.option(
+    "--kept",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="For bounds: the share of the population selected.",
+)
+@click.option(
+    "--gamma",
+    type=click.FloatRange(min=1),
+    help="For bounds: the limit on hidden bias.",
+)
 def command(
     file: Path,
     queries: tuple[str, ...],
@@ -41,27 +52,32 @@ def command(
     counterexample: Path | None,
     data: Path | None,
     external: Path | None,
+    kept: float | None,
+    gamma: float | None,
     **estimation: Any,
 ) -> None:
-    """Say which quantities survive training on selected episodes, and why.
+    """Say which quantities survive selection and missing values, and why.
 
     FILE is a graph in YAML, dagitty, DOT, GML or BIF; `causalgcrl example` has some. Without
     --query it answers the file's queries, or else gives Theorem 1's table for every step.
     """
     if any(estimation.values()) and not (data or external):
         raise click.UsageError("--weights, --counts, --bootstrap and --seed need --data FILE.")
-    models = [counterexample / f"model{i}.bif" for i in (1, 2)] if counterexample else []
-    for output in (plot, *models):
-        refuse_overwrite(output, file, data, external)
+    if (kept, gamma) != (None, None) and not data:
+        raise click.UsageError("--kept and --gamma need --data FILE.")
 
     from causalgcrl.graph.reading.files import read_graph
-    from causalgcrl.graph.verdicts.report import Report
+    from causalgcrl.graph.verdicts.report import RecoverabilityReport
     from causalgcrl.graph.verdicts.table import check_graph
 
     graph = read_graph(file, horizon)
-    report = Report(graph, check_graph(graph, queries, later=later))
+    report = RecoverabilityReport(graph, check_graph(graph, queries, later=later))
     if data or external:
-        report.estimate(_read(data), external=_read(external), **estimation)
+        rows = _read(data)
+        report.estimate(rows, external=_read(external), **estimation)
+    if data:
+        columns = {key: estimation[key] for key in ("weights", "counts")}
+        report.bound(partial(_bounds, graph, rows, columns, kept=kept, gamma=gamma))
     if plot:
         report.plot(plot)
     if counterexample:
@@ -71,6 +87,21 @@ def command(
     click.echo(json.dumps(report.to_dict()) if form == "json" else str(report))
     if strict and report.most_telling.verdict != "recoverable":
         raise click.exceptions.Exit(1)
+
+
+def _bounds(graph: Any, rows: Any, columns: dict[str, Any], query: Any, **assumed: Any) -> Any:
+    """The bounds on each cell that assume nothing, narrowed by whatever is assumed."""
+    from causalgcrl.estimation import bound_cells, estimate
+    from causalgcrl.estimation.contrasts import settings
+
+    cells = bound_cells(graph, query, rows, **columns)
+    for i, cell in cells.iterrows() if any(assumed.values()) else ():
+        parts = query.outcome, query.do, query.given
+        [event], do, given = (settings(cell[list(part)].to_dict()) for part in parts)
+        conditions = ", ".join([*(f"do({setting})" for setting in do), *given])
+        text = f"P({event} | {conditions})" if conditions else f"P({event})"
+        cells.loc[i, ["low", "high"]] = estimate(graph, text, rows, **columns, **assumed).bounds
+    return cells
 
 
 def _read(path: Path | None) -> Any:

@@ -172,6 +172,36 @@ def test_verification_rejects_models_whose_data_differ(horizon):
     assert not counterexamples.verified(models.diagram, models.question, (one, one))
 
 
+HIDDEN_BY_SELECTION = ["A, B -> G", "C -> X -> Y", "B <-> A <-> C <-> Y", "B <-> X <-> G"]
+
+
+@pytest.mark.parametrize(
+    ("edges", "query"),
+    [
+        (HIDDEN_BY_SELECTION, "P(Y | do(X))"),
+        # The hedge's root is a condition, and only a collider ties it to the outcome.
+        (["X -> Z", "X <-> Z", "Y -> C <- W -> Z"], "P(Y | do(X), Z, C)"),
+        (["V -> X -> M -> W -> Y", "X <-> V <-> M"], "P(Y | do(X))"),
+        (["X -> U -> Y", "X <-> U"], "P(Y | do(X))"),
+    ],
+)
+def test_every_hedge_has_its_two_models(brute, edges, query):
+    result = check(edges, query)
+    assert result._finding.ground.name in ("HEDGE", "TILTED_COMPONENT")
+    brute.certify(result)
+
+
+def test_a_hedge_far_from_the_outcome():
+    result = check([*IG1, "A[3] <-> S[4]"], "P(R[T] | do(A[3]))", horizon=200)
+    _, one, two = result.models.disagreement()
+    assert abs(one - two) > 0.01
+
+
+def test_a_failed_search_is_no_proof():
+    diagram = Diagram.of(build_graph(["X -> Y -> R"], missing={"Y": "R"})).limited(3_000)
+    assert deciding.decide(diagram, diagram.question(Query(("Y",)))).verdict == "unknown"
+
+
 def test_a_search_that_runs_out_says_unknown():
     graph = build_graph(["X -> M -> Y", "X <-> Y"])
     diagram = Diagram.of(graph).limited(40)

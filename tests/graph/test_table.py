@@ -4,8 +4,10 @@ import networkx as nx
 import pytest
 
 import causalgcrl as cg
-from causalgcrl.graph import build_graph, check_graph, example_path, parse_query
-from causalgcrl.graph.diagram import Diagram
+from causalgcrl.graph import Result, build_graph, check_graph, example_path, parse_query
+from causalgcrl.graph.diagram import Budget, Diagram
+from causalgcrl.graph.refuting.nearby import Windows
+from causalgcrl.graph.verdicts.deciding import Finding, Ground
 from causalgcrl.graph.verdicts.sweep import Sweep, one_by_one
 from causalgcrl.graph.verdicts.table import StepTable
 
@@ -60,6 +62,35 @@ def test_with_external_data_each_row_has_its_own_verdict(external):
         cg.check_recoverability(graph, q).verdict for q in table["query"]
     ]
     assert "unknown" not in set(table["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("more", "external"),
+    [
+        (["R[T] -> G"], "A"),
+        (["R[T] -> G", "A[t] -> A[t+1]", "U -> S[t]"], "A"),
+        (["R[1] -> G", "A[t] -> A[t+1]"], "A"),
+        (["R[t] -> G"], "S"),
+    ],
+)
+def test_external_data_at_every_step_leave_no_row_unknown(more, external):
+    latent = ["U"] * ("U -> S[t]" in more)
+    graph = build_graph([*MDP, *more], horizon=150, selection="G", external=external, latent=latent)
+    results = check_graph(graph)
+    assert "unknown" not in {result.verdict for result in results}
+    for result in results[225:228]:
+        assert result.estimand if result.verdict == "recoverable" else result.models
+
+
+def test_models_from_a_window_hold_in_the_whole_graph(brute):
+    for selected, step in (("R[T]", 2), ("R[1]", 6)):
+        edges = [*MDP, "A[t] -> A[t+1]", f"{selected} -> G"]
+        graph = build_graph(edges, horizon=6, selection="G", external="A")
+        diagram = Diagram.of(graph)
+        query = parse_query(graph, f"P(A[{step}] | S[{step}])")
+        build = Windows(diagram).refutation(diagram.question(query), Budget())
+        finding = Finding(Ground.TWINS, twins=build)
+        brute.certify(Result(query, finding.verdict, graph, diagram, finding))
 
 
 def test_a_long_table_is_swept():

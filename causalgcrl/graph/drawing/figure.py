@@ -23,11 +23,13 @@ from causalgcrl.errors import InputError
 from causalgcrl.files import PathLike, replacing
 from causalgcrl.graph.drawing.layout import layout
 from causalgcrl.graph.names import variable_and_step
+from causalgcrl.graph.reading.converting import as_graph
 from causalgcrl.graph.separation import colliders
 
 MAX_DRAWN_EDGES = 1_500
 INK, FAINT, PATH = "#22272e", "#8b949e", "#d1242f"
 SELECTION, EXTERNAL, COLLIDER = "#ffd98a", "#cfe5ff", "#ffd0d4"
+INDICATOR, HIDING = "#d4f0d9", "#2da44e"
 
 
 def draw_graph(
@@ -39,7 +41,24 @@ def draw_graph(
     """A figure of the graph, with `path` in red and the nodes in `given` boxed.
 
     Of a long horizon it shows the first and last steps, and those where the path ends or turns.
+    A dotted line joins a variable that may be missing to its indicator.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph, path or another library's graph
+        What to draw.
+    path : sequence of str, optional
+        The nodes of a path, such as a result's `witness`.
+    given : collection of str
+        The nodes that are conditioned on or set.
+    title : str, optional
+        Text above the graph.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
+    graph = as_graph(graph)
     path = list(path or ())
     meeting = colliders(graph, path)
     positions, gaps = layout(graph, [*path[:2], *path[-2:], *given, *meeting])
@@ -51,10 +70,12 @@ def draw_graph(
     points = {node: np.array(position) * spacing for node, position in positions.items()}
     axes = _canvas(np.array(list(points.values())), half, title)
     write = partial(axes.text, ha="center", va="center", color=INK, parse_math=False, zorder=5)
+    indicators = {indicator for _, indicator in graph.nodes(data="missing")}
+    marks = {node: {**graph.nodes[node], "indicator": node in indicators} for node in points}
     shapes = {}
     for node, point in points.items():
         roles = {"boxed": node in given, "lit": node in path, "ringed": node in meeting}
-        shapes[node] = _node(axes, point, half, graph.nodes[node], **roles)
+        shapes[node] = _node(axes, point, half, marks[node], **roles)
         write(point[0], point[1], labels[node], fontsize=9)
     for tail, head, both, lit in _arrows(graph, positions, path):
         others = np.array([point for node, point in points.items() if node not in (tail, head)])
@@ -74,10 +95,14 @@ def draw_graph(
             clip_on=False,
         )
         axes.add_patch(arrow)
+    for node, point in points.items():
+        if (indicator := marks[node].get("missing")) in points:
+            ends = np.array([point, points[indicator]])
+            axes.plot(*ends.T, color=HIDING, linestyle=":", linewidth=1.6, zorder=1)
     rows = {point[1] for node, point in points.items() if variable_and_step(node)[1] is not None}
     for x, y in product(gaps, rows):
         write(x * spacing[0], y, "· · ·", fontsize=13)
-    _legend(axes, [graph.nodes[node] for node in positions], path, given, meeting)
+    _legend(axes, list(marks.values()), path, given, meeting)
     return axes.figure  # type: ignore[return-value]
 
 
@@ -146,7 +171,8 @@ def _node(
     ringed: bool,
 ) -> Patch:
     """As in the paper, a node that is conditioned on is a rectangle."""
-    fill = SELECTION if marks.get("selection") else EXTERNAL if marks.get("external") else "white"
+    fills = {"selection": SELECTION, "external": EXTERNAL, "indicator": INDICATOR}
+    fill = next((colour for mark, colour in fills.items() if marks.get(mark)), "white")
     style: dict[str, Any] = {
         "facecolor": COLLIDER if ringed else fill,
         "edgecolor": PATH if lit else INK,
@@ -195,6 +221,8 @@ def _legend(
         (bool(given), node("given or set", "s", "white")),
         (marked("selection"), node("selection", "s", SELECTION)),
         (marked("external"), node("external", "o", EXTERNAL)),
+        (marked("indicator"), node("indicator", "o", INDICATOR)),
+        (marked("missing"), Line2D([], [], label="hides", color=HIDING, linestyle=":")),
         (marked("latent"), Line2D([], [], label="latent", color=FAINT, linestyle="--")),
     ]
     if handles := [handle for used, handle in entries if used]:

@@ -81,7 +81,10 @@ class Search:
 
 def answers(model: Model, question: Question) -> Table:
     """The query in a model, over those of its variables that are more than fair coins."""
-    kept = [table for node, table in model.items() if node not in question.do]
+    kept = [
+        Table((node,), np.ones(len(table.values))) if node in question.do else table
+        for node, table in model.items()
+    ]
     joint = contract(kept, set(model).difference(*question))
     outcome = tuple(i for i, node in enumerate(joint.axes) if node in question.outcome)
     return Table(joint.axes, joint.values / joint.values.sum(axis=outcome, keepdims=True))

@@ -20,7 +20,17 @@ FILE_NAMES = ("model1.bif", "model2.bif")
 
 @dataclass(frozen=True)
 class Counterexample:
-    """Two models with the same data and different answers."""
+    """Two models with the same data and different answers.
+
+    Parameters
+    ----------
+    diagram : Diagram
+        The graph of both.
+    question : Question
+        The query that they differ on.
+    twins : pair of dict
+        Each node's conditional table in each model. A node without one is a fair coin.
+    """
 
     diagram: Diagram
     question: Question
@@ -45,7 +55,13 @@ class Counterexample:
         return entry, float(one.values[cell]), float(two.values[cell])
 
     def write(self, folder: PathLike) -> list[Path]:
-        """Write both networks as BIF, or neither."""
+        """Write both networks as BIF, or neither.
+
+        Parameters
+        ----------
+        folder : path
+            Where `model1.bif` and `model2.bif` go.
+        """
         from pgmpy.readwrite import BIFWriter
 
         paths = [Path(folder) / name for name in FILE_NAMES]

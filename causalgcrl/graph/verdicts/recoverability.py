@@ -21,7 +21,7 @@ from causalgcrl.graph.reading.converting import as_graph
 from causalgcrl.graph.refuting.nearby import Windows
 from causalgcrl.graph.separation import colliders, path_text
 from causalgcrl.graph.verdicts import explaining
-from causalgcrl.graph.verdicts.cures import Cure, cheapest_cure, screening_set
+from causalgcrl.graph.verdicts.cures import Cure, cheapest_cure, screening_set, worth_measuring
 from causalgcrl.graph.verdicts.deciding import Finding, Ground, Verdict, allowance, decide
 
 if TYPE_CHECKING:
@@ -34,8 +34,25 @@ def check_recoverability(graph: nx.DiGraph, query: str | Query) -> Result:
     """Decide whether the data determine a query such as "P(Y | do(X), Z)" in the population.
 
     The data are the joint distribution of all measured nodes in the rows whose selection nodes
-    are 1, and the population's joint of the external nodes. Nodes are marked by the attributes
-    `latent`, `selection` and `external`.
+    are 1, less the values that are missing, and the population's joint of the external nodes.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph, path or another library's graph
+        Nodes are marked by the attributes `latent`, `selection`, `external` and `missing`.
+    query : str or Query
+        A distribution of measured nodes, without values.
+
+    Returns
+    -------
+    Result
+        `recoverable` with a formula, `not_recoverable` with two models, or `unknown`.
+
+    Examples
+    --------
+    >>> graph = build_graph(["age -> gain, weighed"], missing={"gain": "weighed"})
+    >>> print(check_recoverability(graph, "P(gain)").estimand)
+    Σ_{age} P(gain | age, weighed=1) P(age)
     """
     graph = as_graph(graph)
     diagram = Diagram.of(graph)
@@ -68,7 +85,21 @@ def require_measured(diagram: Diagram, query: Query, written: object) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A verdict on one query. Its evidence is worked out when it is first asked for."""
+    """A verdict on one query. Its evidence is worked out when it is first asked for.
+
+    Parameters
+    ----------
+    query : Query
+        What was asked.
+    verdict : Verdict
+        Equal to "recoverable", "not_recoverable" or "unknown".
+    graph : networkx.DiGraph
+        What it was asked of.
+    pattern : str, optional
+        The query with its index t, if this is one step of it.
+    step : int, optional
+        That value of t.
+    """
 
     query: Query
     verdict: Verdict
@@ -77,7 +108,6 @@ class Result:
     _known: Finding | None = None
     _windows: Windows | None = None
     pattern: str | None = field(default=None, kw_only=True)
-    """The query with its index t, if this is one step of it."""
     step: int | None = field(default=None, kw_only=True)
 
     @cached_property
@@ -131,8 +161,12 @@ class Result:
 
     @cached_property
     def reason(self) -> str:
+        """Why the verdict holds, in sentences."""
         finding, path = self._finding, self.biasing_path
-        return explaining.reason(self.graph, self._diagram, self._question, finding, path)
+        reason = explaining.reason(self.graph, self._diagram, self._question, finding, path)
+        if self._diagram.indicator and self.estimand:
+            return " ".join(filter(None, [reason, explaining.returners(self.estimand)]))
+        return reason
 
     @cached_property
     def cure(self) -> Cure | None:
@@ -151,7 +185,12 @@ class Result:
         screen = self._diagram.named(
             sorted(screening_set(self._limited(0.2), self._question) or ())
         )
-        return explaining.selection_advice(self._diagram, self.query, self.cure, screen)
+        advice = explaining.selection_advice(self._diagram, self.query, self.cure, screen)
+        path = [self._diagram.number[name] for name in self.witness or ()]
+        if latent := worth_measuring(self._limited(0.2), self._question, path):
+            names = self._diagram.named(sorted(latent))
+            advice.append(explaining.measuring_advice(self.graph, names))
+        return advice
 
     def estimate(
         self,
@@ -168,16 +207,25 @@ class Result:
 
         Parameters
         ----------
-        rows, external
+        rows, external : DataFrame or None
             The selected rows and the population's, with a discrete column for each node that the
-            estimand uses. If `rows` has the selection node's column, only its 1s are used.
-        weights, counts
-            Columns of both tables: a row's weight, and how many equal rows it stands for.
-        bootstrap
-            How many resamples give the percentile interval `low`, `high` at `level`.
+            estimand uses. If `rows` has the selection node's column, only its 1s are used. A value
+            in `rows` may be blank where its indicator is 0.
+        weights, counts : str, optional
+            The columns of a row's weight, and of how many equal rows it stands for. Each applies
+            to the tables that have it.
+        bootstrap : int
+            How many resamples give the percentile interval `low`, `high`.
+        level : float
+            That interval's coverage.
+        seed : int
+            Seeds the resamples.
 
-        A probability that needs an empty stratum is NaN, with an `EmptyStratumWarning`, and the
-        strata are listed in the result's `attrs["empty_strata"]`.
+        Returns
+        -------
+        DataFrame
+            A probability that needs an empty stratum is NaN, with an `EmptyStratumWarning`, and
+            the strata are listed in `attrs["empty_strata"]`.
         """
         from causalgcrl.graph.estimation import estimate
 
@@ -228,12 +276,19 @@ class Result:
 
     @property
     def headline(self) -> str:
+        """The query and its verdict, as a sentence."""
         if self.verdict is Verdict.UNKNOWN:
             return f"{self.query} is undecided."
         return f"{self.query} is {self.verdict.replace('_', ' ')}."
 
     def to_dict(self, *, evidence: bool = True) -> dict[str, Any]:
-        """The result as JSON. Without `evidence`, all but the verdict is left empty."""
+        """The result as JSON.
+
+        Parameters
+        ----------
+        evidence : bool
+            If false, all but the query and the verdict is left empty.
+        """
         estimand, witness = (self.estimand, self.witness) if evidence else (None, None)
         cure = self.cure if evidence else None
         return {
@@ -263,7 +318,7 @@ class Result:
             )
         elif self.witness:
             lines.append("    " + path_text(self.graph, self.witness))
-        else:
+        elif self.verdict is Verdict.RECOVERABLE:
             lines.append("    The formula is too long to write out.")
         return "\n".join([*lines, *map(paragraph, self.advice)])
 

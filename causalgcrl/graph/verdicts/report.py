@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from causalgcrl.errors import InputError, brief
+from causalgcrl.graph.queries import Query
 from causalgcrl.graph.verdicts.deciding import Verdict
 from causalgcrl.graph.verdicts.recoverability import Result
 
@@ -37,13 +38,23 @@ def runs(results: Sequence[Result]) -> list[list[Result]]:
 
 
 @dataclass
-class Report:
-    """A graph's results, with the estimates and the counterexample that were asked for."""
+class RecoverabilityReport:
+    """A graph's results, with the estimates, bounds and counterexample that were asked for.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        What the queries were asked of.
+    results : sequence of Result
+        As `check_graph` returns them.
+    """
 
     graph: nx.DiGraph
     results: Sequence[Result]
-    estimates: dict[Result, pd.DataFrame] = field(default_factory=dict)
-    model_files: list[Path] = field(default_factory=list)
+    estimates: dict[Result, pd.DataFrame] = field(default_factory=dict, init=False)
+    bounds: dict[Result, pd.DataFrame] = field(default_factory=dict, init=False)
+    remarks: list[str] = field(default_factory=list, init=False)
+    model_files: list[Path] = field(default_factory=list, init=False)
 
     @cached_property
     def most_telling(self) -> Result:
@@ -62,6 +73,15 @@ class Report:
             for result in self.results:
                 if result.verdict is Verdict.RECOVERABLE:
                     self.estimates[result] = result.estimate(rows, **options)
+
+    def bound(self, bounds_of: Callable[[Query], pd.DataFrame]) -> None:
+        """Bound every other query, or say why its data do not allow that."""
+        for result in self.results:
+            if result.verdict is not Verdict.RECOVERABLE:
+                try:
+                    self.bounds[result] = bounds_of(result.query)
+                except InputError as error:
+                    self.remarks.append(f"{result.query} has no bounds: {error}")
 
     def write_counterexample(self, folder: Path) -> None:
         if self.most_telling.verdict is Verdict.NOT_RECOVERABLE:
@@ -82,16 +102,16 @@ class Report:
         shown = set(self.results if len(self.results) <= MOST_WITH_EVIDENCE else self._explained())
         entries = {result: result.to_dict(evidence=result in shown) for result in self.results}
         for result, frame in self.estimates.items():
-            entries[result]["estimate"] = json.loads(
-                frame.to_json(orient="records", double_precision=15)
-            )
+            entries[result]["estimate"] = _records(frame)
             entries[result]["empty_strata"] = frame.attrs["empty_strata"]
+        for result, frame in self.bounds.items():
+            entries[result]["bounds"] = _records(frame)
         if self.model_files:
             entry, *answers = self.most_telling.models.disagreement()
             files = list(map(str, self.model_files))
             found = {"entry": entry, "answers": answers, "files": files}
             entries[self.most_telling]["counterexample"] = found
-        notes = self.graph.graph.get("notes", [])
+        notes = [*self.graph.graph.get("notes", []), *self.remarks]
         return {"version": 1, "results": list(entries.values()), "notes": notes}
 
     def __str__(self) -> str:
@@ -102,6 +122,8 @@ class Report:
         if len(explained) < len(groups):
             blocks.append("For the reason of any other row, ask for it with --query.")
         blocks += (_estimate(result, frame) for result, frame in self.estimates.items())
+        blocks += (_bounds(result, frame) for result, frame in self.bounds.items())
+        blocks += self.remarks[:MOST_EXPLAINED]
         if self.model_files:
             entry, *answers = self.most_telling.models.disagreement()
             lines = (
@@ -119,14 +141,29 @@ class Report:
         return [result for result in firsts if not result.pattern] + stepped
 
 
-def _estimate(result: Result, frame: pd.DataFrame) -> str:
+def _records(frame: pd.DataFrame) -> Any:
+    return json.loads(frame.to_json(orient="records", double_precision=15))
+
+
+def _probabilities(frame: pd.DataFrame) -> str:
     table = frame.to_string(
         index=False,
         max_rows=200,
         na_rep="undefined",
         formatters=dict.fromkeys(("probability", "low", "high"), "{:.4f}".format),
     )
-    lines = [f"{result.query}, estimated:", textwrap.indent(table, "  ")]
+    return textwrap.indent(table, "  ")
+
+
+def _bounds(result: Result, frame: pd.DataFrame) -> str:
+    lines = [f"{result.query}, bounded (before sampling error):", _probabilities(frame)]
+    if (frame["high"] - frame["low"] == 1).all():
+        lines.append("  The rows rule out no value. Narrow the bounds with --kept or --gamma.")
+    return "\n".join(lines)
+
+
+def _estimate(result: Result, frame: pd.DataFrame) -> str:
+    lines = [f"{result.query}, estimated:", _probabilities(frame)]
     if strata := frame.attrs["empty_strata"]:
         lines.append(
             f"  Undefined because {brief(strata)}. Merge rare values, or collect more rows."
@@ -154,8 +191,13 @@ def summary(graph: nx.DiGraph) -> str:
         lines.append(f"The data hold only the rows with {kept}, which depends on {depends}.")
     else:
         lines[0] += " No selection node: the data hold every row."
-    lines += [f"Not measured: {brief(latent)}."] * bool(latent)
-    lines += [f"Also known for the whole population: {brief(external)}."] * bool(external)
+    hidden = [(node, marks["missing"]) for node, marks in marked if marks.get("missing")]
+    kinds = {
+        "Sometimes missing": [f"{node} (seen if {indicator} = 1)" for node, indicator in hidden],
+        "Not measured": latent,
+        "Also known for the whole population": external,
+    }
+    lines += [f"{kind}: {brief(nodes)}." for kind, nodes in kinds.items() if nodes]
     return "\n".join(lines)
 
 

@@ -36,7 +36,18 @@ def recoverability_table(graph: nx.DiGraph, *, later: bool = False) -> pd.DataFr
     """A DataFrame with the `step`, `query` and `verdict` of each of Theorem 1's distributions.
 
     Each step has P(A[t] | S[t]), P(R[t] | S[t], A[t]) and, but for the last, P(S[t+1] | S[t],
-    A[t]). `later` adds every later reward and state. `check_recoverability` explains a row.
+    A[t]). `check_recoverability` explains a row.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph, path or another library's graph
+        A graph over time, whose states, actions and rewards are S, A and R, or else its `roles`.
+    later : bool
+        Whether to add every later reward and state.
+
+    Returns
+    -------
+    DataFrame
     """
     import pandas as pd
 
@@ -55,8 +66,18 @@ def recoverability_table(graph: nx.DiGraph, *, later: bool = False) -> pd.DataFr
 def check_graph(graph: nx.DiGraph, queries: Names = (), *, later: bool = False) -> list[Result]:
     """The results of the queries, else of the graph's own, else of Theorem 1's table.
 
-    A query with the index t is asked at every step. `later` asks for the table with every later
-    reward and state.
+    Parameters
+    ----------
+    graph : networkx.DiGraph, path or another library's graph
+        As for `check_recoverability`.
+    queries : str or iterable of str
+        One with the index t is asked at every step.
+    later : bool
+        Whether to add the table with every later reward and state.
+
+    Returns
+    -------
+    list of Result
     """
     graph = as_graph(graph)
     diagram = Diagram.of(graph)
