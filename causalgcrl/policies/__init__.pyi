@@ -1,8 +1,10 @@
+from .agent import Agent as Agent
 from .base import Policy as Policy
 from .cells import CellPlanner as CellPlanner
 from .deep.planner import Planner as Planner
 from .fqi import FQI as FQI
 from .optimal import Optimal as Optimal
+from .recommending import recommend as recommend
 from .saving import load_policy as load_policy
 from .supervised import GCRLSL as GCRLSL
 from .supervised import Debiased as Debiased

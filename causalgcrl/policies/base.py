@@ -1,6 +1,8 @@
 """What every policy shares: reading its log, checking what it is given, and saving."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Self
 
@@ -48,7 +50,8 @@ class Policy(ABC):
         **columns
             Its options, such as `state`, `action` and `categorical`.
         """
-        self._fit(self._describe(data, columns))
+        with self._fitting(data, columns) as log:
+            self._fit(log)
         return self
 
     def act(
@@ -142,14 +145,19 @@ class Policy(ABC):
     ) -> Floats:
         """Encoded actions. If they are discrete, each is among its row of `allowed`."""
 
-    def _describe(self, data: Any, columns: dict[str, Any]) -> Trajectories:
-        """Read a log, and keep its schema and its support."""
+    @contextmanager
+    def _fitting(self, data: Any, columns: dict[str, Any]) -> Iterator[Trajectories]:
+        """Read a log, and keep its schema and support. A fit that fails leaves it unfitted."""
         log = read_trajectories(data, **columns)
         if not log.acted.any():
             raise InputError(f"{log.source} has no step with an action to learn from.")
         self.schema_ = self._schema(log)
-        self.support_ = Support(log, self.schema_)
-        return log
+        try:
+            self.support_ = Support(log, self.schema_)
+            yield log
+        except BaseException:
+            del self.schema_
+            raise
 
     def _schema(self, data: Trajectories) -> Schema:
         return Schema.of(data)

@@ -21,10 +21,17 @@ class Optimal:
 
     It knows ε, which the first state reveals, and ignores goals and logs. Values lie on a grid of
     ε by states, where a step's noise is a Gaussian blur; the next reward's chance is exact.
+
+    Parameters
+    ----------
+    env : CG1 or IG1
+        The environment.
+    success : bool
+        Whether to count only the last reward, and so give the best chance of success.
     """
 
-    def __init__(self, env: LinearSimulator) -> None:
-        self.env = env
+    def __init__(self, env: LinearSimulator, *, success: bool = False) -> None:
+        self.env, self.success = env, success
         sample = rollout(env, 10_000)
         self._traits = np.unique(np.linspace(sample.hidden.min(), sample.hidden.max(), TRAITS))
         # The margin covers the states that other actions than the behaviour policy's can reach.
@@ -46,6 +53,8 @@ class Optimal:
         row = np.interp(epsilon, self._traits, np.arange(len(self._traits)))
         place = np.broadcast_arrays(row, (means - self._states[0]) / self._spacing)
         later = map_coordinates(self._later[t], place, order=1, mode="nearest")
+        if self.success and t < env.horizon - 1:
+            return np.asarray(later)
         return np.asarray(ndtr((means - env.cutoff) / max(env.sigma, 1e-12)) + later)
 
     def fit(self, data: Trajectories) -> Self:

@@ -38,6 +38,8 @@ class Support:
         self.exclusions: list[Exclusion] = []
         self.boxes: Boxes | None = None
         rows = np.flatnonzero(data.acted)
+        self.state_range = np.fmin.reduce(data.states), np.fmax.reduce(data.states)
+        self.gappy = np.isnan(data.states).any(axis=0)
         if self.schema.action_table is None:
             self.boxes = Boxes(data.actions[rows])
             return
@@ -93,6 +95,17 @@ class Support:
         """
         assert self.boxes is not None
         return self.boxes(actions)
+
+    def unfamiliar(self, states: Floats) -> Bools:
+        """Which values lie beyond all the logged ones, or are missing where none was.
+
+        Parameters
+        ----------
+        states : ndarray of shape (rows, state columns)
+            Encoded states. A label that the log never showed counts as missing.
+        """
+        low, high = self.state_range
+        return np.asarray((states < low) | (states > high) | (np.isnan(states) & ~self.gappy))
 
     @property
     def _count(self) -> int:

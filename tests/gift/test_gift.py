@@ -59,7 +59,7 @@ def test_a_miss_costs_the_clipped_ratio(drip, rescale, expected):
 
 def test_it_learns_to_steer_in_the_logs_units(drip):
     settings = {"updates": 250, "batch": 128, "rate": 0.01, "discount": 0.5, "hit_ratio": 0.3}
-    policy = GIFT(**settings).fit(drip.log())
+    policy = GIFT(cql=0, **settings).fit(drip.log())
     down, stay, up = policy.act(drip.at(100, 100, 100), np.array([98.5, 100, 101.5]))[:, 0]
     assert 10 <= down < 22 < stay < 38 < up <= 50
 
@@ -68,11 +68,7 @@ def test_cql_lowers_the_value_of_doses_that_the_log_avoids(drip):
     log = drip.log(lambda level, rng: 10 + 40 * rng.beta(1, 8, level.shape))
 
     def penalty(cql):
-        network = (
-            GIFT(updates=30, batch=64, rate=0.01, cql=cql, cloning=0, device="cpu")
-            .fit(log)
-            .network_
-        )
+        network = GIFT(updates=30, batch=64, rate=0.01, cql=cql, device="cpu").fit(log).network_
         state = network.critic.fuse(torch.zeros(2, 32), torch.zeros(2, 2))
         usual, rare = network.critic(state, torch.tensor([[0.1], [0.9]])).mean(-1)
         return usual - rare

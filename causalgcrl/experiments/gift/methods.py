@@ -9,7 +9,7 @@ OUTCOME_MODELS = ("rmsn", "crn", "ct", "actin", "vcip")
 LEARNERS = ("planner", "gift", *OUTCOME_MODELS, "scrl")
 PAPER: dict[str, Settings] = {
     "planner": {},
-    "gift": {"rescale": True, "cloning": 0.0, "supported": False},
+    "gift": {"rescale": True, "cql": 0.0, "supported": False},
     **{baseline: {"supported": False} for baseline in (*OUTCOME_MODELS, "scrl")},
 }
 """Where the paper's methods depart from the learners' safer defaults."""

@@ -14,6 +14,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "fqi": {"label": "FQI", "color": BLUE, "marker": "s"},
     "debiased": {"label": "debiased", "color": GREEN, "marker": "o"},
     "debiased_return": {"label": "debiased, return goal", "color": PURPLE, "marker": "D"},
+    "repaired": {"label": "debiased, with propensities", "color": PURPLE, "marker": "v"},
     "gcrl_sl": {"label": "GCRL-SL", "color": RED, "marker": "^"},
     "behavior": {"label": "behaviour policy", "color": GREY, "linestyle": ":"},
 }
@@ -82,8 +83,8 @@ def experts(table: pd.DataFrame, path: Path) -> None:
                 rows = panel[panel.log == log]
                 _line(effect, rows[rows.method == "fqi"], "effect", label=label, color=color)
                 for method, lines in rows.groupby("method", sort=False):
-                    _line(ax, lines, "mean", **METHODS[method])
-                ax.set(title=f"{env.upper()}: {label}", ylabel="return")
+                    _line(ax, lines, "success", **METHODS[method])
+                ax.set(title=f"{env.upper()}: {label}", ylabel="success")
             returns[1].sharey(returns[0])
             returns[1].autoscale()
         _label(axes)

@@ -68,6 +68,21 @@ def reproduce_returns(
 
     With the GLM come the studies of GCRL-SL's shortfall and of experts' logs, on a fifth of the
     iterations and ten times the validation episodes. `debiased_return` runs at the largest size.
+
+    Parameters
+    ----------
+    out : path-like
+        The folder for the tables, the figures and the finished jobs.
+    learners, envs, sigmas, sizes : sequences
+        The learners, environments, levels of noise and numbers of training episodes to cross.
+    iterations : int
+        How many logs to draw for each.
+    validation : int
+        How many new episodes score each policy.
+    seed : int
+        Fixes every log.
+    runner : Runner, optional
+        By default one worker for each core.
     """
     sigmas, sizes = sorted(set(map(float, sigmas))), sorted(set(sizes))
     if iterations * len(learners) * len(envs) * len(sigmas) * len(sizes) > MAX_JOBS:
@@ -108,12 +123,13 @@ def reproduce_returns(
         few, more = ceil(iterations / 5), {"validation": 10 * validation}
         split = [{**job, **more} for job in grid(few, sigmas, sizes[-1:])]
         selected = [{**job, **more} for job in grid(few, sigmas[-1:], sizes)]
-        shortfall, experts = runner.run(tasks.shortfall, split), runner.run(tasks.experts, selected)
+        shortfall = runner.run(tasks.shortfall, split)
+        experts = runner.run(tasks.experts, selected, version=2)
     tables = ReturnTables(
         _summary(runs, [*PANEL, "n", "learner", "method"], "return", "distance"),
         _gaps(runs[runs.n == runs.n.max()]),
         _summary(shortfall, [*PANEL, "n", "cause"], "gain", "alone"),
-        _summary(experts, [*PANEL, "n", "log", "method", "truth"], "return", "effect"),
+        _summary(experts, [*PANEL, "n", "log", "method", "truth"], "return", "effect", "success"),
     )
     _write(tables, Path(out))
     return tables
@@ -124,13 +140,15 @@ def _seconds(job: Job) -> float:
     return float(fixed + growing * job["n"] / 1000)
 
 
-def _summary(runs: pd.DataFrame, by: list[str], value: str, other: str) -> pd.DataFrame:
-    """`value` as the columns mean and se, and `other` beside them under its own name."""
+def _summary(runs: pd.DataFrame, by: list[str], value: str, *others: str) -> pd.DataFrame:
+    """`value` as the columns mean and se, and `others` beside them under their own names."""
     if runs.empty:
         return runs
     table = summarise(runs, by, value).rename(columns={"count": "iterations"})
-    beside = summarise(runs, by, other)
-    return table.assign(**{other: beside["mean"], f"{other}_se": beside["se"]})
+    for other in others:
+        beside = summarise(runs, by, other)
+        table[other], table[f"{other}_se"] = beside["mean"], beside["se"]
+    return table
 
 
 def _gaps(runs: pd.DataFrame) -> pd.DataFrame:

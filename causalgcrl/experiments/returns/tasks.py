@@ -30,6 +30,7 @@ METHODS: dict[str, Callable[..., Policy]] = {
     "debiased_return": partial(Debiased, relabel="return", propensities=False),
 }
 """As in the paper, none is told the behaviour policy's propensities."""
+EXPERTS_METHODS = ("gcrl_sl", "fqi", "debiased")
 CAUSES = ("step", "habit", "epsilon", "goal")
 
 
@@ -100,6 +101,8 @@ def experts(env: str, sigma: float, n: int, validation: int, iteration: int, see
 
     `effect` is that of the last action on the last state, by least squares given the state before
     and the first, which reveals ε. On an unselected log it is unbiased.
+
+    `repaired` is told the propensities, and aims at the final states that earn the last reward.
     """
     world, keys = LINEAR[env](sigma), (env, sigma, iteration, seed)
     episodes = rollout(world, 4 * n, seed=stream("experts", n, *keys))
@@ -109,11 +112,18 @@ def experts(env: str, sigma: float, n: int, validation: int, iteration: int, see
     truth = float(world.mean(world.horizon - 1, zero, 1.0, zero)[0])
     log, rows = episodes.log(), []
     selections = {"all": np.arange(4 * n) < n, "experts": world.succeeded(episodes.rewards)}
+    reach = max(states[:, -1].max() - world.cutoff, 0) / 2
     for name, kept in selections.items():
         effect = np.linalg.lstsq(design[kept], states[kept, -1])[0][0]
-        for method in ("gcrl_sl", "fqi", "debiased"):
-            policy = METHODS[method]("glm", actions=BINARY).fit(log.select(kept))
-            score = _score(world, policy, world.goal, validation, keys)
+        policies: dict[str, Any] = {m: METHODS[m]("glm", actions=BINARY) for m in EXPERTS_METHODS}
+        policies["repaired"] = Debiased(
+            "glm", target=world.cutoff + reach, tolerance=reach, actions=BINARY
+        )
+        policies = {method: policy.fit(log.select(kept)) for method, policy in policies.items()}
+        policies |= {"behavior": None, "optimal": _optimal(world, success=True)}
+        for method, policy in policies.items():
+            goal = None if method == "repaired" else world.goal
+            score = _score(world, policy, goal, validation, keys)
             rows.append({"log": name, "method": method, "effect": effect, "truth": truth, **score})
     return rows
 
@@ -127,7 +137,11 @@ def _score(
 ) -> dict[str, Any]:
     episodes = rollout(world, validation, policy, goal=goal, seed=stream("validation", *keys))
     distance = np.abs(episodes.history.states[:, -1, 0] - world.goal)
-    return {"return": world.returns(episodes).mean(), "distance": distance.mean()}
+    return {
+        "return": world.returns(episodes).mean(),
+        "distance": distance.mean(),
+        "success": world.succeeded(episodes.rewards).mean(),
+    }
 
 
 @lru_cache(maxsize=16)

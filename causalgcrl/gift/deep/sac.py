@@ -35,8 +35,8 @@ CQL_ACTIONS = 6
 class GIFT(Learner["SoftActorCritic"]):
     """The paper's algorithm. It is blind to the steps that remain, and acts with its mean.
 
-    Its defaults are safe without a simulator. The paper's are `rescale=True, cloning=0,
-    supported=False`, and its ablations then `rescale=False`, `goals=0`, and `rescale=False, cql=1`.
+    Its defaults need no simulator to pick a checkpoint. The paper's are `rescale=True, cql=0,
+    supported=False`. Its ablations then set `rescale=False`, `goals=0`, or `rescale=False, cql=1`.
 
     Parameters
     ----------
@@ -54,11 +54,9 @@ class GIFT(Learner["SoftActorCritic"]):
         Whether a miss costs the ratio of the actor's density to the behaviour policy's.
     clip_low, clip_high : float
         The bounds on that ratio.
-    cloning : float
-        The weight of the actor's squared distance from the logged action, as in TD3+BC (Fujimoto
-        and Gu 2021). It decides where the critic, far from a goal, cannot tell actions apart.
     cql : float
-        The weight of conservative Q-learning's penalty (Kumar et al. 2020).
+        The weight of conservative Q-learning's penalty (Kumar et al. 2020). Without it, the actor
+        chases doses whose value the critic only guesses.
     **settings
         Those of `causalgcrl.policies.deep.learner.Learner`, such as `updates` and `seed`.
     """
@@ -77,8 +75,7 @@ class GIFT(Learner["SoftActorCritic"]):
     rescale: bool = False
     clip_low: float = 0.01
     clip_high: float = 10.0
-    cloning: float = 1.0
-    cql: float = 0.0
+    cql: float = 0.2
 
     forecasts = False
 
@@ -136,8 +133,6 @@ class SoftActorCritic(HistoryNetwork):
     def prepare(self, data: Trajectories, scaling: LevelScaling, rng: Rng) -> None:
         goals, hit_ratio = self.settings.goals, self.settings.hit_ratio
         self.buffer = ReplayBuffer(data, goals, hit_ratio, scaling=scaling, seed=rng)
-        spread = scaling.to_unit(data.actions[data.acted]).std(axis=0)
-        self.variance = torch.as_tensor(spread).clamp(min=0.01).square()
         self.target.history.flatten_parameters()
 
     def input_weights(self) -> Tensor:
@@ -181,9 +176,6 @@ class SoftActorCritic(HistoryNetwork):
             / 10,
             "behavior": -logged.mean() / 10,
         }
-        if self.settings.cloning:
-            distance = (policy.mean.sigmoid() - taken).square() / self.variance.to(taken)
-            losses["cloning"] = self.settings.cloning * distance.mean()
         if self.settings.cql:
             anything = torch.rand(CQL_ACTIONS, *taken.shape, device=taken.device)
             others = torch.cat([anything, proposed.detach()[None], taken[None]])

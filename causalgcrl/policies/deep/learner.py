@@ -122,7 +122,8 @@ class Learner(Policy, Generic[Net]):
         **columns
             The options of `read_trajectories`.
         """
-        self._fit(self._describe(data, columns), score)
+        with self._fitting(data, columns) as log:
+            self._fit(log, score)
         return self
 
     def _schema(self, data: Trajectories) -> Schema:
@@ -197,7 +198,7 @@ class Learner(Policy, Generic[Net]):
 
     @classmethod
     def _of_version_1(cls, header: dict[str, Any], arrays: dict[str, Numbers]) -> Self:
-        """Such a file has no range of goals and, but for a planner's, no support."""
+        """Such a file has no range of states or goals and, but for a planner's, no support."""
         parts: dict[str, Any] = {"scaling_": {}, "network_": {}}
         for key, array in arrays.items():
             part, name = key.replace(".habit.", ".behavior.").split(".", 1)
@@ -208,9 +209,9 @@ class Learner(Policy, Generic[Net]):
         (states, actions, goals), scaling = map(tuple, header["names"]), policy.scaling_
         doses = np.stack([scaling.low, scaling.high])
         policy.schema_ = Schema(states, actions, goals, {}, None, doses, _open(goals))
-        if anchors is not None:
-            logged = scaling.from_unit(anchors)[:, None]
-            policy.support_ = Support(Trajectories.from_arrays(logged, logged), policy.schema_)
+        logged = (doses if anchors is None else scaling.from_unit(anchors))[:, None]
+        unknown = np.resize(_open(states), (len(logged), 1, len(states)))
+        policy.support_ = Support(Trajectories.from_arrays(unknown, logged), policy.schema_)
         return policy
 
     def _move(self, device: str | None) -> None:
