@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from causalgcrl.arrays import Floats, Ints
+from causalgcrl.arrays import Floats, Ints, Numbers
 from causalgcrl.data.goal import Goal
 from causalgcrl.data.relabelling import Relabelled
 from causalgcrl.data.schema import Schema
@@ -98,7 +98,7 @@ class HindsightCounts:
 
         weight = sampling_weights(data, rows)
         weight = (np.ones(len(rows)) if weight is None else weight) * len(distinct) / len(rows)
-        self.visits = np.bincount(pairs[0], weight, size).reshape(-1, self.actions)
+        self.visits: Numbers = np.bincount(pairs[0], weight, size).reshape(-1, self.actions)
         self.expected = self.visits
         if inverse is not None:
             weight = weight * inverse[rows]
@@ -212,7 +212,7 @@ def _unselected(visits: Floats, propensity: Floats) -> Floats:
     implied = visits.sum(axis=1, keepdims=True) * propensity
     pearson = ((visits - implied) ** 2 / _positive(implied)).sum()
     freedom = np.count_nonzero(visits) - np.count_nonzero(visits.sum(axis=1))
-    return implied + noise_share(pearson, freedom) * (visits - implied)
+    return np.asarray(implied + noise_share(pearson, int(freedom)) * (visits - implied))
 
 
 def _shrunken_effects(tally: Tally, hit: Floats, mean: Floats) -> Floats:
@@ -254,5 +254,5 @@ def _by_goal(goals: Floats | None, n: int) -> list[tuple[Ints, Floats | None]]:
     return [(here, goals[here[0]]) for here in groups]
 
 
-def _positive(divisor: Floats) -> Floats:
+def _positive(divisor: Numbers) -> Floats:
     return np.maximum(divisor, 1e-12)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalgcrl.arrays import Bools, Floats, Ints
+from causalgcrl.arrays import Bools, Floats, Ints, Numbers
 from causalgcrl.data.goal import Target, returns
 from causalgcrl.data.history import History
 from causalgcrl.data.reading import read_table, read_trajectories
@@ -87,7 +87,7 @@ def _read(policy: Policy, data: Any, columns: dict[str, Any]) -> Trajectories:
         return read_trajectories(data, **given)
     schema = policy.schema_
     states, actions = schema.state_names, schema.action_names
-    own = {
+    own: dict[str, Any] = {
         "state": states,
         "action": actions,
         "goal": schema.goal_names if set(schema.goal_names) <= set(states) else None,
@@ -133,8 +133,8 @@ def _goals(policy: Policy, log: Trajectories, last: Ints, target: Target | None)
     return goals - (returns(log) - np.nan_to_num(log.rewards[last]))[:, None]
 
 
-def _reasons_not_to_act(log: Trajectories, last: Ints, horizon: int | None) -> Any:
-    def anywhere(flags: Bools) -> Bools:
+def _reasons_not_to_act(log: Trajectories, last: Ints, horizon: int | None) -> Numbers:
+    def anywhere(flags: Any) -> Bools:
         return np.bincount(log.episode, flags) > 0
 
     notes = np.full(len(last), "", dtype=object)

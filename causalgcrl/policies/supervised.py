@@ -101,7 +101,8 @@ class GCRLSL(StagedPolicy):
         logged = taken_propensity(data) if self.divide and self.propensities else None
         if logged is None or np.isnan(logged[chosen]).mean() > 0.01:
             return None
-        return 1 / np.maximum(np.nan_to_num(logged, nan=np.nanmedian(logged)), MIN_PROPENSITY)
+        filled = np.where(np.isnan(logged), np.nanmedian(logged), logged)
+        return np.asarray(1 / np.maximum(filled, MIN_PROPENSITY))
 
     def _fit_classifiers(
         self,
@@ -130,8 +131,9 @@ class GCRLSL(StagedPolicy):
                 share = fitted * inverse[rows[part]] * (1 if share is None else share)
                 share /= share.mean()
                 self.balance_.append(balance := ActionModel(self, own, *taken, share))
-                gain = share @ np.log(balance.chance(own, codes[part]) / fitted)
-                imbalance += 2 * gain / np.mean(share**2) / self.copies  # Kish's design effect.
+                gain = float(share @ np.log(balance.chance(own, codes[part]) / fitted))
+                design_effect = float(np.mean(share**2))  # Kish (1965).
+                imbalance += 2 * gain / design_effect / self.copies
                 freedom += (own.shape[1] + 1) * (len(balance.shown) - 1)
             self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
             inputs = self._with_goals(own, goals[part], met[part] if self.pooled_[-1] else None)
