@@ -17,7 +17,8 @@ from causalgcrl.errors import InputError
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "#N/A", r"\N")
 """What stands for a missing value in any column."""
-_NO_NUMBER = r"(?i:n\.?/?a\.?|null)|None|[-–—.?]|#[A-Z/0]+[!?]"
+# pandas 2.2 anchors only the outer alternatives of a pattern that is not a group.
+_NO_NUMBER = r"(?:(?i:n\.?/?a\.?|null)|None|[-–—.?]|#[A-Z/0]+[!?])"
 """What stands for one among numbers, and may be a label elsewhere."""
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
 _FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}

@@ -58,8 +58,6 @@ def divide(
         head.append(chunk)
         if (rows := sum(map(len, head))) >= SAMPLE_ROWS or rows * chunk.shape[1] >= _SAMPLE_CELLS:
             break
-    if not head:
-        raise ask
     ends = Ends(source, roles)
     ends.learn(pd.concat(head).iloc[:SAMPLE_ROWS])
     number = 0
@@ -228,6 +226,7 @@ def _blanked(rows: pd.DataFrame, marks: Bools, names: Sequence[str]) -> pd.DataF
 def without_unfilled(source: Source, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """The chunks without the rows of zeros that end a buffer that was never filled."""
     zeros: list[pd.DataFrame] = []
+    begun = False
     for chunk in chunks:
         filled = len(chunk)
         if not _written(chunk.iloc[-1:])[0]:
@@ -235,10 +234,11 @@ def without_unfilled(source: Source, chunks: Iterable[pd.DataFrame]) -> Iterator
         if filled:
             yield from zeros
             yield chunk.iloc[:filled]
-            zeros = []
+            zeros, begun = [], True
         if filled < len(chunk):
             zeros.append(chunk.iloc[filled:])
-    if (count := sum(map(len, zeros))) == 1:  # One such row is as likely a real step.
+    # One such row is as likely a real step, and a log of nothing else is no buffer.
+    if (count := sum(map(len, zeros))) == 1 or not begun:
         yield from zeros
     elif count:
         message = (

@@ -56,7 +56,9 @@ class Moves:
         """Each column's mean step, leaving aside the wildest. A constant one gets a tiny step."""
         steps = _gap(self.states[:-1], self.states[1:])[self.ordinary[:-1]]
         usual = np.minimum(steps, np.quantile(steps, 0.99, axis=0, method="lower")).mean(axis=0)
-        spread = np.ptp(np.quantile(np.nan_to_num(self.states), (0.01, 0.99), axis=0), axis=0)
+        spread = _gap(
+            *np.quantile(np.nan_to_num(self.states), (0.01, 0.99), axis=0, method="lower")
+        )
         return np.asarray(usual + 1e-3 * spread + 1e-12)
 
     def _distance(self, first: Floats, second: Floats) -> Floats:
@@ -151,7 +153,7 @@ class Moves:
         if not self.resets_at(self.ends) or not (np.nan_to_num(self.states) % 1).any():
             return None
         starts = np.nan_to_num(self.states[shifted(self.ends, 1)])
-        margin = np.ptp(starts, axis=0) / 4 + self._scale
+        margin = _gap(starts.max(axis=0), starts.min(axis=0)) / 4 + self._scale
         box = starts.min(axis=0) - margin, starts.max(axis=0) + margin
         unflagged, lands = self.jumps & self.ordinary, lands_in(self.states, box)
         elsewhere = lands[self.ordinary & ~self.jumps]

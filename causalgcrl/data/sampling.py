@@ -77,8 +77,10 @@ def _with_episodes(
         return pd.DataFrame(columns, copy=False)
 
     chunks = map(tidied, chunks)
+    if source.native or not roles["episode"]:
+        chunks = without_unfilled(source, chunks)
     if not roles["episode"]:
-        for chunk, numbers in divide(source, without_unfilled(source, chunks), roles):
+        for chunk, numbers in divide(source, chunks, roles):
             yield chunk.assign(**{EPISODE: numbers})
         return
     for chunk in chunks:

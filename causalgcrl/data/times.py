@@ -14,7 +14,7 @@ from causalgcrl.data.trajectories import Note
 from causalgcrl.errors import InputError
 
 _DAY = pd.Timedelta(days=1)
-_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?|(?i:\d\d?(:\d\d){0,2} ?[ap]\.?m\.?)"
+_CLOCK = r"(?:\d\d?:\d\d(:\d\d(\.\d+)?)?|(?i:\d\d?(:\d\d){0,2} ?[ap]\.?m\.?))"
 _DURATION = r"(\d+ days?,? )?\d+:\d\d(:\d\d(\.\d+)?)?"
 _SHORT_DATE = r"^(\d\d?)([./-](?:\d\d?|[A-Za-z]{3})[./-])(\d\d)\b"
 _CURE = "Write times as numbers, or dates as 2024-12-31 23:59."
@@ -51,8 +51,14 @@ def read_times(source: Source, column: pd.Series, episode: Ints) -> Floats:
     pairs = Pairs.of(episode, np.flatnonzero(usable & (episode >= 0)))
     time = _days(source, column, pairs) if numeric is None else numeric
     if (back := pairs.waits(time) < 0).any():
-        _refuse_wrap(source.name, column, time, pairs)
-        _refuse_wrap(source.name, column, time, pairs.reversed())
+        forward = np.mean(back) <= 0.5
+        ordered = pairs if forward else pairs.reversed()
+        if _starts_again(time, ordered) or _goes_round(time, ordered):
+            cure = "If it starts again, as at midnight or New Year, write it in full."
+            wrong = ordered.later[ordered.waits(time) < 0]
+            raise _contradiction(source.name, column, wrong, f"{cure} If not, sort by it.")
+        if numeric is not None and _end_in_years(time[usable]):
+            raise _contradiction(source.name, column, pairs.later[back], _CURE)
         count = len(np.unique(pairs.episode[back]))
         source.notes.append(
             Note(f"Rows were put in order of {column.name!r} in {count:,} episodes.")
@@ -188,8 +194,8 @@ def _past_midnight(source: Source, column: pd.Series, days: Floats, pairs: Pairs
     return days
 
 
-def _refuse_wrap(source: str, column: pd.Series, time: Floats, pairs: Pairs) -> None:
-    """Refuse times that rise and start again, as do hours, or dates without a year.
+def _starts_again(time: Floats, pairs: Pairs) -> bool:
+    """Whether times rise and start again once, as do a night's hours, or dates without a year.
 
     A ring buffer's rows look the same, but sorting them closes the seam. Here it would open a
     gap of over twice the episode's longest wait.
@@ -199,14 +205,32 @@ def _refuse_wrap(source: str, column: pd.Series, time: Floats, pairs: Pairs) -> 
     episodes = table.groupby(pairs.episode)
     falls = (table["wait"] < 0).groupby(pairs.episode).sum()
     seam = (episodes["from"].first() - episodes["to"].last())[falls > 0]
-    if not len(seam) or falls.max() > 1 or seam.min() <= 0 or np.mean(waits > 0) < 0.5:
-        return
+    if not len(seam) or falls.max() > 1 or seam.min() <= 0 or not (waits > 0).any():
+        return False
     longest = episodes["wait"].max()[falls > 0].clip(lower=np.median(waits[waits > 0]))
-    if np.mean(seam > 2 * longest) > 0.5:
-        cure = (
-            "If it starts again, as at midnight or New Year, write it in full. If not, sort by it."
-        )
-        raise _contradiction(source, column, pairs.later[waits < 0], cure)
+    return bool(np.mean(seam > 2 * longest) > 0.5)
+
+
+def _goes_round(time: Floats, pairs: Pairs) -> bool:
+    """Whether times mostly rise, fall only from top to bottom, and would be shuffled by sorting.
+
+    Hours over several days do. A counter is sorted all the same, as that leaves even waits.
+    """
+    waits, span = pairs.waits(time), np.ptp(time[np.append(pairs.earlier, pairs.later)])
+    falls = waits < 0
+    if not 0 < falls.mean() <= 0.25 or waits[falls].max() > -span / 2:
+        return False
+    rows, place = np.unique(np.append(pairs.earlier, pairs.later), return_index=True)
+    episode = np.tile(pairs.episode, 2)[place]
+    order = np.lexsort((time[rows], episode))
+    sorted_waits = np.diff(time[rows][order])[np.diff(episode[order]) == 0]
+    shuffled = np.median(sorted_waits) < 0.75 * np.median(waits[~falls])
+    return bool(shuffled and sorted_waits.min() > 0 and np.ptp(sorted_waits) > 0)
+
+
+def _end_in_years(numbers: Floats) -> bool:
+    """Whether the numbers may all be dates written as 31122024."""
+    return bool(((numbers > 1e6) & (numbers < 32e6) & (abs(numbers % 10_000 - 2000) < 100)).all())
 
 
 def _refuse_clock_change(

@@ -118,6 +118,11 @@ def _check(source: str, header: list[str], layout: Layout, interleaved: bool) ->
             "goal. Name an outcome that was measured once with --reward."
         )
     actions = next(iter(layout.timed["action"].values()))
+    if (states := layout.numbers("state")) and not actions.keys() & states:
+        raise InputError(
+            f"{source}: actions are numbered {brief(actions)}, but states {brief(states)}. Give "
+            "each state the number of the action that follows it."
+        )
     for visits in layout.timed["state"].values():
         shared = [number for number in actions if number in visits]
         late = [
@@ -158,7 +163,10 @@ def lengthen(
     spelled.update(named["episode"], named["cluster"])
     used = [c for name in names for c in variables.get(name, {0: name}).values()]
     stems = brief(f"{stem} {min(visits)} to {max(visits)}" for stem, visits in variables.items())
-    source.notes.append(Note(f"The table was read as wide, an episode a row ({stems})."))
+    message = f"The table was read as wide, an episode a row ({stems})."
+    if layout.fixed["state"]:
+        message += f" Taken as known from the first visit: {brief(layout.fixed['state'])}."
+    source.notes.append(Note(message))
 
     def long_chunks() -> Iterator[pd.DataFrame]:
         for chunk in chunks:

@@ -42,6 +42,8 @@ def test_times_that_leave_something_out_are_read_in_the_rows_order(times, days, 
         [1, 0, 23, 22],
         [2110, 2320, 40, 305],
         [364, 365, 1],
+        [round((20 + 3.7 * i) % 24, 1) for i in range(14)],
+        [15012024, 10022024, 20022024, 5032024],
         [98, 99, 0, 1],
         ["11:00", "12:00", "1:00", "2:00"],
         ["59:40", "59:50", "00:00"],
@@ -53,7 +55,7 @@ def test_times_that_leave_something_out_are_read_in_the_rows_order(times, days, 
     ],
 )
 def test_times_that_contradict_a_plausible_order_are_refused(times):
-    with pytest.raises(InputError, match=r"row \d, column 'time'"):
+    with pytest.raises(InputError, match=r"row \d+, column 'time'"):
         read(times)
 
 

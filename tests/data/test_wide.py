@@ -75,6 +75,7 @@ def test_numbers_that_may_count_a_vector_s_entries():
     [
         ("A1 L1 A2 L2", {}, "'L1' stands after 'A1'"),
         ("L1 A1 L2 A2 Y", {"goal": "Y"}, "'Y' has no column for each visit"),
+        ("L4 L12 A1 A2", {}, "numbered 1, 2, but states 4, 12"),
         ("L1 L_1 A1 A2", {}, "Both 'L1' and 'L_1'"),
     ],
 )
