@@ -22,6 +22,12 @@ import numpy as np
 import pandas as pd
 
 LENGTH = 100
+
+
+def underscored(name: str) -> str:
+    return name.replace(".", "_")
+
+
 TABLES = {
     "csv": (lambda table, path: table.to_csv(path, index=False), pd.read_csv),
     "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
@@ -29,6 +35,7 @@ TABLES = {
         lambda table, path: table.to_json(path, orient="records", lines=True),
         lambda path: pd.read_json(path, lines=True),
     ),
+    "dta": (lambda table, path: table.rename(columns=underscored).to_stata(path), pd.read_stata),
     "xlsx": (
         lambda table, path: table.to_excel(path, index=False),
         lambda path: pd.read_excel(path, engine="calamine"),

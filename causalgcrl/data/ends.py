@@ -116,8 +116,8 @@ class Ends:
             unpaid = np.nan_to_num(self._numbers(rows, self.roles["reward"]))[:, 0] == 0
             after = unpaid[shifted(last, 1)]
             # Where states move too freely to show a reset, a step that alone pays nothing does.
-            unbroken = self.roles.following and not contradicted[last].any()
-            if unbroken and after.all() and not moves.resets_at(last):
+            carried = bool(self.roles.following) and not contradicted[last].any()
+            if carried and after.all() and not moves.resets_at(last):
                 self.offset = self.offset or int(mostly(after, unpaid[moves.ordinary]))
             real = contradicted[shifted(last, 1)].any()  # A reset step's next state is a start.
             self.reset_steps = self.offset > 0 and bool(after.all()) and not real
@@ -189,7 +189,7 @@ class Ends:
     def _seams(self, rows: pd.DataFrame) -> Bools:
         """The last row of each environment but the last, where several are read in turn."""
         streams = rows[list(self.roles["stream"])].to_numpy()
-        return np.append((streams[:-1] != streams[1:]).any(axis=1), False)
+        return np.append(np.asarray((streams[:-1] != streams[1:]).any(axis=1), dtype=bool), False)
 
     def _at_final_states(self, rows: pd.DataFrame, flagged: Bools) -> Bools:
         """The ends, each a row later if the log puts a final state after its flagged rows."""
@@ -211,7 +211,8 @@ class Ends:
 
     def _carried(self, rows: pd.DataFrame) -> Bools:
         """The rows whose logged next state is known to be the next row's state."""
-        known = ~np.isnan(self._numbers(rows, self.roles.following.values())).any(axis=1)
+        after = self._numbers(rows, self.roles.following.values())
+        known = np.asarray(~np.isnan(after).any(axis=1))
         known[-1] = False
         return np.asarray(known & ~self._contradicted(rows))
 
@@ -248,4 +249,4 @@ def without_unfilled(source: Source, chunks: Iterable[pd.DataFrame]) -> Iterator
 
 
 def _written(rows: pd.DataFrame) -> Bools:
-    return np.any([cells.parse(column)[0] != 0 for _, column in rows.items()], axis=0)
+    return np.asarray(np.any([cells.parse(column)[0] != 0 for _, column in rows.items()], axis=0))

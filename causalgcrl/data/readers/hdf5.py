@@ -67,7 +67,8 @@ def _read_robomimic(path: Path, file: h5py.File, numbers: list[int]) -> Source:
 
     def episode(number: int) -> Episode:
         demo = f"data/demo_{number}"
-        found = {key: read(f"{demo}/{key}") for key in ("actions", "rewards") if key in arrays}
+        found: dict[str, Any]
+        found = {key: read(f"{demo}/{key}") for key in arrays if key in ("actions", "rewards")}
         for key, name in names.items():
             found[name] = read(f"{demo}/{key}")
             if final_state:

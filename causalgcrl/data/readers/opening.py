@@ -125,8 +125,8 @@ def _from_file(path: Path, sheet: str | None, stack: ExitStack) -> list[Source]:
 
             return read_workbook(path, archive, sheet)
         if len(members) != 1:
-            kind = "a Word document" if "word/document.xml" in members else "a zip archive"
-            raise InputError(f"{path} is {kind} of {brief(members)}. Give the table itself.")
+            what = "a Word document" if "word/document.xml" in members else "a zip archive"
+            raise InputError(f"{path} is {what} of {brief(members)}. Give the table itself.")
         file = stack.enter_context(archive.open(members[0]))
     for magic, module in _COMPRESSED.items():
         if start.startswith(magic):

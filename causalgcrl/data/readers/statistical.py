@@ -38,12 +38,15 @@ def read_package(path: Path, reader: str) -> Source:
     chunk_rows(path, about.number_columns)
     size = max(8 * (about.number_rows or 0) * about.number_columns, path.stat().st_size)
     check_size(path, size, packed=path.stat().st_size, limit=MAX_WHOLE_BYTES)
-    frame, about = read(str(path), dates_as_pandas_datetime=True)
+    if reader == "read_dta":  # pandas is several times quicker at it.
+        frame = pd.read_stata(path, convert_categoricals=False, compression=None)
+    else:
+        frame, _ = read(str(path), dates_as_pandas_datetime=True)
     notes = []
     if coded := list(about.variable_value_labels):
         message = f"Codes were read as numbers, without their value labels: {brief(coded)}."
         notes.append(Note(f"{message} Name those that have no order in --categorical."))
-    return _source(str(path), frame.mask(frame.isin([""])), notes)
+    return _source(str(path), frame.replace("", None), notes)
 
 
 def read_r(path: Path, file: IO[bytes], sheet: str | None) -> list[Source]:
