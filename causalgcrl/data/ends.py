@@ -197,7 +197,7 @@ class Ends:
         final = flagged & ~idle & shifted(idle, -1)
         if final.sum() <= flagged[:-1].sum() / 2:
             return flagged
-        return (flagged & ~final) | shifted(final, 1)
+        return np.asarray((flagged & ~final) | shifted(final, 1))
 
     def _numbers(self, rows: pd.DataFrame, names: Iterable[str]) -> Floats:
         return np.column_stack([cells.parse(rows[name])[0] for name in names])
