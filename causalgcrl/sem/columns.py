@@ -11,7 +11,7 @@ import pandas as pd
 
 from causalgcrl.data.reading import read_table
 from causalgcrl.errors import InputError, brief, suggest
-from causalgcrl.graph.names import clip, variable_and_step
+from causalgcrl.graph.names import clip, node_at, variable_and_step
 from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.graph.separation import Dag
 
@@ -33,7 +33,7 @@ def node_values(
     if episode or time or (timed and all(wide[node] is None for node in timed)):
         found = _from_long(graph, table, measured, episode, time)
     else:
-        _refuse_shared_columns(wide)
+        _refuse_unclear_columns(wide, table)
         found = {node: _numbers(table[name]) for node, name in wide.items() if name is not None}
     for node, indicator in graph.nodes(data="missing"):
         if indicator is not None and node in found:
@@ -75,11 +75,16 @@ def _column(table: pd.DataFrame, names: Iterable[object]) -> Any:
     return matches[0] if len(matches) == 1 else None
 
 
-def _refuse_shared_columns(columns: Mapping[str, object]) -> None:
+def _refuse_unclear_columns(columns: Mapping[str, object], table: pd.DataFrame) -> None:
+    cure = "Name each column as its node is named."
     owners: dict[object, str] = {}
     for node, name in columns.items():
+        variable, step = variable_and_step(node)
+        if step == 1 and name != node and (before := node_at(variable, 0)) not in columns:
+            zeroth = _column(table, _wide_names(before))
+            if zeroth is not None:
+                raise InputError(f"steps count from 1, so {node} could be {zeroth!r}. {cure}")
         if name is not None and (other := owners.setdefault(name, node)) != node:
-            cure = "Name each column as its node is named."
             raise InputError(f"column {name!r} could be {other} or {node}. {cure}")
 
 

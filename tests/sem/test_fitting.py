@@ -191,6 +191,7 @@ def test_a_node_that_others_determine(table):
         ),
         (["X -> Y, R"], {"missing": {"Y": "R"}}, {"Y": np.nan, "R": 1}, "where R is 1"),
         (["x -> X"], {"nodes": ["x", "X"]}, {}, "could be x or X"),
+        (["S[1] -> Y"], {}, {"S_0": 1, "S_1": 2}, "could be 'S_0'"),
         (["X -> Y: 2"], {}, {}, "no coefficient to fit"),
         (["X -> Y: a^2"], {}, {}, "not linear"),
     ],
