@@ -5,6 +5,7 @@ from .data import read_table as read_table
 from .data import read_trajectories as read_trajectories
 from .data import relabel as relabel
 from .errors import InputError as InputError
+from .estimation import estimate as estimate
 from .evaluation import evaluate as evaluate
 from .graph import build_graph as build_graph
 from .graph import check_graph as check_graph
@@ -18,3 +19,4 @@ from .intervals import Estimate as Estimate
 from .policies import load_policy as load_policy
 from .sem import LinearSEM as LinearSEM
 from .sem import fit_sem as fit_sem
+from .evaluation import train as train

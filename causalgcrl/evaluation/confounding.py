@@ -9,7 +9,7 @@ import numpy as np
 
 from causalgcrl.arrays import Floats
 from causalgcrl.models.dynamics import FittedModel
-from causalgcrl.models.means import MAX_FITTED, ridge
+from causalgcrl.models.means import MAX_FITTED, ridge, typical_size
 
 THRESHOLD = 0.15
 """The largest remaining bias that passes, in standard deviations of the outcome."""
@@ -19,14 +19,18 @@ EVIDENCE = 4.0
 def remaining_bias(model: FittedModel) -> float:
     """The largest bias that adjusting for history seems to leave in an action's effect."""
     part = model.next_state and model.next_state.part
-    if not part or part.residuals is None or model.data.propensity is not None:
+    if not part or model.data.propensity is not None:
         return 0.0
     if not any(name.endswith("state") or name.startswith("change") for name in part.names[1:]):
         return 0.0
     rows = model.rows.where(np.isin(model.rows.index, part.index))
     free = np.flatnonzero(~model.forced[rows.index])[:MAX_FITTED]
     blocks = {name: block[free] for name, block in rows.blocks.items()}
-    state, outcomes = blocks.pop("state"), np.nan_to_num(part.residuals[free]).clip(-8, 8)
+    state, size = blocks.pop("state"), typical_size(part.targets)
+    outcomes = np.nan_to_num(part.targets[free] / size).clip(-8, 8)
+    mean = part.models[0].mean
+    expected = mean(part.inputs(rows.blocks, rows.actions)[free]) / size if mean else 0
+    unexplained = (outcomes - expected).var(axis=0)
     known = [np.ones((len(free), 1)), state, state**2, np.tanh(2 * state), blocks.pop("step")]
     known += [blocks.pop(name) for name in list(blocks) if "action" in name]
     actions = model.features.actions(model.data.actions[rows.index[free]])
@@ -37,7 +41,7 @@ def remaining_bias(model: FittedModel) -> float:
     errors = [np.linalg.norm(np.bincount(episode, column)) for column in differences.T]
     sure = shift > EVIDENCE * np.reshape(errors, shift.shape)
     # What is left is taken to confound as strongly as what the past explained, at most threefold.
-    left = np.minimum(noise / np.maximum(noise_before - noise, 1e-12), 3)
+    left = np.minimum(np.minimum(noise, unexplained) / np.maximum(noise_before - noise, 1e-12), 3)
     return float(np.max(sure * shift * left / np.maximum(outcomes.std(axis=0), 0.5)))
 
 

@@ -20,7 +20,7 @@ from causalgcrl.errors import InputError
 from causalgcrl.estimation.sensitivity import crossing_gamma
 from causalgcrl.evaluation.actors import Act, actor
 from causalgcrl.evaluation.measure import Measure
-from causalgcrl.evaluation.methods import DoublyRobust, ModelBased
+from causalgcrl.evaluation.methods import DoublyRobust, Simulated
 from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.results import Comparison, Evaluation
 from causalgcrl.evaluation.successes import success_ratio
@@ -74,7 +74,7 @@ class Evaluator:
             rng = np.random.default_rng(seed)
             self.population = Population(data, goal, horizon, population_success, rng)
         single = self.population.horizon == 1 and data.action_table is not None
-        self.method = (DoublyRobust if single else ModelBased)(self.population, seed)
+        self.method = (DoublyRobust if single else Simulated)(self.population, seed)
 
     def evaluate(
         self, policy: Any, name: str = "The policy", *, sampled: bool = False
@@ -115,18 +115,25 @@ class Evaluator:
         own = {"behavior": found[population.main], "behavior_return": found.get("return")}
         return replace(blank, verdict="fails_to_improve", value=own["behavior"], **own)  # type: ignore[arg-type]
 
+    def problem(self) -> str:
+        """Why no policy can be judged on this log, or nothing if one can."""
+        population = self.population
+        logged = self.schema.action_table is not None and population.data.propensity is not None
+        if population.only_successes and logged and population.groups.max() + 1 >= FEWEST_GROUPS:
+            return ""
+        if reason := self.behavior().reason:
+            return reason
+        with threadpool_limits(1):
+            problem = self.method.problem
+        return f"{problem} Bound it with --gamma." if problem and not self.gamma else ""
+
     def _judged(self, name: str, act: Act) -> tuple[Evaluation, Measure | None]:
         population, base = self.population, self.behavior()
         blank = replace(base, name=name, value=None, verdict="unsupported")
-        ranked = (
-            self.schema.action_table is not None and taken_propensity(population.data) is not None
-        )
-        if population.only_successes and ranked:
+        if problem := self.problem():
+            return replace(blank, reason=problem), None
+        if population.only_successes:
             return self._from_successes(blank, act), None
-        if base.reason:
-            return blank, None
-        if (problem := self.method.problem) and not self.gamma:
-            return replace(blank, reason=f"{problem} Bound it with --gamma."), None
         measures, straying = self.method.measures(act)
         blank = replace(blank, assumptions=(*self.method.assumptions(), *base.assumptions))
         blank = replace(

@@ -76,7 +76,7 @@ class Measure:
         if self.models > 1:
             runs = np.split(self.outcomes, shares(len(self.outcomes), self.models)[1:-1])
             between = np.var([run.mean() for run in runs], ddof=1) - self.models * simulation
-        return float(max(one @ other, 0) + simulation + max(between, 0) + self.misfit**2)
+        return float(max(one @ other, 0) + simulation + max(between, 0))
 
     def shifts(self, gamma: float) -> tuple[float, float]:
         """How far down and up a hidden bias of Γ could move it, to first order at each step."""
@@ -87,19 +87,17 @@ class Measure:
         return min(float(down), 0), max(float(up), 0)
 
     def estimate(self, groups: Ints, gamma: float = 1.0, *, share: bool = False) -> Estimate:
-        """The 95% interval. For a `share` it is Wilson's, at the effective number of episodes."""
+        """The 95% interval. A `share` gets Wilson's correction, which matters near 0 and 1."""
         count, variance, value = groups.max() + 1, self.variance(groups), self.value
-        z = float(stdtrit(max(count - 1, 1), 0.975))
-        low, high = value - z * variance**0.5, value + z * variance**0.5
+        z, center = float(stdtrit(max(count - 1, 1), 0.975)), value
         if share:
-            value = min(max(value, 0), 1)
-            effective = value * (1 - value) / variance if 0 < value < 1 and variance else count
-            pull = z**2 / min(max(effective, 1), 4 * len(groups))
+            value, pull = min(max(value, 0), 1), z**2 / count
             center = (value + pull / 2) / (1 + pull)
-            reach = (pull * value * (1 - value) + pull**2 / 4) ** 0.5 / (1 + pull)
-            low, high = min(low, center - reach), max(high, center + reach)
+            variance += pull / (4 * count * (1 + pull) ** 2)
+        low, high = center - z * variance**0.5, center + z * variance**0.5
+        low, high = min(low, value), max(high, value)
         down, up = self.shifts(gamma) if gamma > 1 else (0, 0)
         found = Estimate(
-            float(value), float(low - self.below + down), float(high + self.above + up)
+            float(value), float(low - self.below - self.misfit + down), float(high + self.above + self.misfit + up)
         )
         return found.clip() if share else found

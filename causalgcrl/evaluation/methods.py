@@ -7,7 +7,7 @@ import numpy as np
 
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.evaluation.actors import Act
+from causalgcrl.evaluation.actors import Act, actor
 from causalgcrl.evaluation.confounding import THRESHOLD, remaining_bias
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.one_step import OneStep
@@ -15,11 +15,14 @@ from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.simulation import Trial
 from causalgcrl.evaluation.straying import Straying
 from causalgcrl.features.history import Features
+from causalgcrl.intervals import Z
 from causalgcrl.models.coverage import Coverage
 from causalgcrl.models.dynamics import FittedModel
 from causalgcrl.models.preparing import completed, modelled_episodes
+from causalgcrl.policies.cloning import Cloning
 from causalgcrl.policies.support import Support
 
+CLONE_UPDATES = 600
 REWEIGHTED = 0.2
 """If the logs of the deconfounding weights spread more, the behaviour policy saw something hidden,
 and the model cannot replay it."""
@@ -31,7 +34,7 @@ def _unconfounded(data: Trajectories) -> str:
     return "Nothing outside the log drove both the actions and what followed."
 
 
-class ModelBased:
+class Simulated:
     """Runs policies in a model of the log.
 
     Parameters
@@ -60,7 +63,7 @@ class ModelBased:
         population = self.population
         if population.horizon <= population.longest:
             return population.behavior
-        return self._named(Trial(self.model, None, population.goals, self.seed).run())
+        return self._named(Trial(self.model, population.goals, None, self.seed).run())
 
     @cached_property
     def problem(self) -> str:
@@ -81,7 +84,7 @@ class ModelBased:
         """A policy's outcomes, and where it leaves the log."""
         straying = Straying(*self._support, self.model.horizon)
         measures = self._named(
-            Trial(self.model, act, self.population.goals, self.seed, straying).run()
+            Trial(self.model, self.population.goals, act, self.seed, straying).run()
         )
         for name, measure in measures.items():
             logged = self.population.outcomes[name].logged
@@ -103,16 +106,23 @@ class ModelBased:
     def _misfits(self) -> dict[str, float]:
         """The model's error on the one policy whose outcomes are known, beyond chance."""
         population, model = self.population, self.model
-        if np.log(model.reweighting).std() > REWEIGHTED or population.horizon > population.longest:
+        hidden = np.log(model.reweighting).std() > REWEIGHTED
+        other_aim = model.data.desired is not None and population.goal.kind != "logged"
+        if hidden or other_aim or population.horizon > population.longest:
             return {}
-        replayed = Trial(model, None, population.goals, self.seed, traced=False).run()
+        data = population.data.select(self.episodes)
+        clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed).fit(
+            data
+        )
+        act = actor(clone, clone.schema_, population.goal)
+        replayed = Trial(model, population.goals, act, self.seed, traced=False).run()
         gaps = {k: v - population.behavior[k] for k, v in self._named(replayed).items()}
         return {
-            name: max(gap.value**2 - gap.variance(population.groups), 0) ** 0.5
+            name: max(abs(gap.value) - Z * gap.variance(population.groups) ** 0.5, 0)
             for name, gap in gaps.items()
         }
 
-    def _named(self, measures: tuple[Measure, Measure]) -> dict[str, Measure]:
+    def _named(self, measures: list[Measure]) -> dict[str, Measure]:
         """By outcome, with a place in the influence for the episodes that the model left out."""
         named = {}
         for name, measure in zip(("success", "return"), measures, strict=True):
@@ -123,7 +133,7 @@ class ModelBased:
 
 
 class DoublyRobust:
-    """Scores policies on a log of one discrete decision. The parameters are `ModelBased`'s."""
+    """Scores policies on a log of one discrete decision. The parameters are `Simulated`'s."""
 
     problem = ""
 

@@ -9,26 +9,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.history import History
 from causalgcrl.envs.rollouts import rollout
-from causalgcrl.envs.simulator import Simulator, Transition
+from causalgcrl.envs.simulator import Transition
 from causalgcrl.evaluation.actors import Act
 from causalgcrl.evaluation.measure import MAX_TERMS, Measure
 from causalgcrl.evaluation.straying import Straying
 from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.network import Network, squared
 from causalgcrl.models.donors import TREES
-from causalgcrl.models.dynamics import Draw, FittedModel
+from causalgcrl.models.dynamics import NOBODY, Draw
 from causalgcrl.models.part import Blocks
-from causalgcrl.models.progress import Progress
-
-if TYPE_CHECKING:
-    import networkx as nx
+from causalgcrl.models.progress import Tracked
 
 STEPS = 100_000
 FEWEST, MOST = 600, 6000
@@ -36,10 +33,10 @@ FEWEST, MOST = 600, 6000
 MAX_RESCALING = 2.0
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Branch:
-    """One draw of a step, in the episodes that were running."""
+class _Branch(NamedTuple):
+    """One draw of some steps."""
 
+    episode: Ints
     inputs: Floats
     """What its value depends on."""
     outcomes: Floats
@@ -50,17 +47,15 @@ class _Branch:
 
 
 @dataclass(eq=False)
-class Trial(Simulator[Ints]):
+class Trial(Tracked):
     """One batch of episodes in a model: the simulator and the policy that `rollout` runs.
 
     Parameters
     ----------
-    model : FittedModel
-        The model of the log.
+    model, goals
+        As for `Tracked`.
     policy : callable or None
         Acts wherever there is a choice. None is the model's own behaviour policy.
-    goals : ndarray or None
-        The goals to ask for, if the log has no target.
     seed : int
         Under one seed, every policy meets the same starts.
     straying : Straying, optional
@@ -69,38 +64,47 @@ class Trial(Simulator[Ints]):
         Whether to measure the influence of the log's episodes.
     """
 
-    model: FittedModel
     policy: Act | None
-    goals: Floats | None
     seed: int
     straying: Straying | None = None
     traced: bool = True
-    trace: list[tuple[Ints, _Branch, _Branch]] = field(default_factory=list)
+    trace: list[list[_Branch]] = field(default_factory=list)
 
-    def run(self, n: int | None = None) -> tuple[Measure, Measure]:
+    def run(self, n: int | None = None) -> list[Measure]:
         """The success and the return of `n` simulated episodes."""
         model, self.rng = self.model, np.random.default_rng(self.seed + 1)
-        self.horizon, self.action_names = model.horizon, model.action_names
         n = n or int(np.clip(STEPS // model.horizon, FEWEST, MOST))
         starts = rollout(self, n, self, seed=self.seed).hidden
         outcomes = np.column_stack([self.progress.met, self.progress.earned])
         models = max(len(part.models) for part in model.parts) if model.parts else 1
         if not self.traced:
             none = np.zeros((2, model.data.n_episodes))
-            return tuple(Measure(float(y.mean()), none, y) for y in outcomes.T)  # type: ignore[return-value]
-        differences, first = self._differences(outcomes)
+            return [Measure(float(y.mean()), none, y) for y in outcomes.T]
+        branches = [
+            _Branch(*map(np.concatenate, zip(*steps, strict=True)))
+            for steps in zip(*self.trace, strict=True)
+        ]
+        taken, width, held = branches[0], model.features.states.width, np.arange(n) % 5 == 0
+        value = _value_function(
+            taken.inputs, outcomes[taken.episode], held[taken.episode], width, self.rng
+        )
+        values = np.array([np.where(b.known, b.outcomes, value(b.inputs)) for b in branches])
+        first = _value_function(self.first, outcomes, held, width, self.rng, 240)(self.first)
         measures = []
         for k, outcome in enumerate(outcomes.T):
-            influence, terms = self._influence(outcome, differences[:, k], first[:, k], starts)
-            exposure = ((terms, len(differences) / n), (first[:, k] - first[:, k].mean(), 1.0))
-            measures.append(
-                Measure(float(outcome.mean()), influence, outcome, models, exposure=exposure)
-            )
-        return measures[0], measures[1]
+            gaps = values[0, :, k] - values[1:, :, k]
+            # Exact values would account for all of the outcome's variance. Fitted ones fall short.
+            shortfall = np.sum((outcome - first[:, k]) ** 2) / (gaps[0] @ gaps[0] / 2 + 1e-12)
+            gaps *= np.clip(shortfall**0.5, 1, MAX_RESCALING)
+            start = first[:, k] - first[:, k].mean()
+            terms = self.rng.choice(gaps[0], MAX_TERMS // 2)
+            exposure = (np.append(terms, -terms), len(taken.episode) / n), (start, 1.0)
+            influence = self._influence(branches, gaps, starts, start)
+            measures.append(Measure(outcome.mean(), influence, outcome, models, exposure=exposure))
+        return measures
 
     def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
-        states, self.rows = self.model.start(n, rng)
-        self.progress = Progress.start(self.model, self.rows, self.goals, rng)
+        states, _ = super().start(n, rng)
         self.first = np.hstack([self.model.features.states(states), self.progress.features(states)])
         return states, self.rows
 
@@ -112,12 +116,10 @@ class Trial(Simulator[Ints]):
             return history.actions[:, -1]
         if self.policy is None:
             return model.behavior(history, self.rows, self.rng)[0]
-        actions, free = self.policy(history, progress.asked, remaining or 1), ~progress.settled
-        if model.forced.any():
-            logged, forced = model.behavior(history, self.rows, self.rng)
-            actions, free = np.where(forced[:, None], logged, actions), free & ~forced
+        actions = self.policy(history, progress.asked, remaining or 1)
+        actions, free = self.unless_forced(history, actions, self.rng)
         if self.straying:
-            self.straying.watch(history, actions, free)
+            self.straying.watch(history, actions, free & ~progress.settled)
         return actions
 
     def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
@@ -125,18 +127,11 @@ class Trial(Simulator[Ints]):
         if not len(running):
             return Transition(history.states[:, -1], np.zeros(len(history)))
         blocks = self.model.features.current_blocks(history)
-        draws = self.model.draw(history, blocks, hidden, actions, rng, 1 + self.traced)
+        draws = self.model.draw(history, blocks, hidden, actions, rng, rivals=self.traced)
         if self.traced:
-            one, other = (self._branch(history, blocks, actions, draw, running) for draw in draws)
-            self.trace.append((running, one, other))
+            self.trace.append([self._branch(history, blocks, actions, d, running) for d in draws])
         self.progress = self.progress.after(draws[0])
-        return Transition(draws[0].states, draws[0].rewards, draws[0].ended)
-
-    def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
-        return self.model.behave(history, hidden, rng)
-
-    def graph(self) -> nx.DiGraph[str]:
-        return self.model.graph()
+        return draws[0]
 
     def _branch(
         self, history: History, blocks: Blocks, actions: Floats, draw: Draw, running: Ints
@@ -150,55 +145,28 @@ class Trial(Simulator[Ints]):
             columns += [blocks[name] for name in model.next_state.part.names[1:]]
             columns.append(model.action_features(actions))
         return _Branch(
+            running,
             np.hstack(columns, dtype=np.float32)[running],
             np.column_stack([after.met, after.earned])[running],
             (np.column_stack([after.settled, after.ended]) | (left == 0))[running],
-            np.column_stack(draw.donors)[running],
+            draw.donors[running].astype(np.int32),
         )
-
-    def _differences(self, outcomes: Floats) -> tuple[Floats, Floats]:
-        """How much better each step's first draw was than its second, and each start's value."""
-        episode = np.concatenate([running for running, _, _ in self.trace])
-        taken, other = ([step[side] for step in self.trace] for side in (1, 2))
-        inputs, rival = (np.concatenate([b.inputs for b in side]) for side in (taken, other))
-        width = self.model.features.states.width
-        value = _value_function(inputs, outcomes[episode], episode % 5 == 0, width, self.rng)
-        values = [
-            np.where(
-                np.concatenate([b.known for b in side]),
-                np.concatenate([b.outcomes for b in side]),
-                value(x),
-            )
-            for side, x in ((taken, inputs), (other, rival))
-        ]
-        held = np.arange(len(outcomes)) % 5 == 0
-        first = _value_function(self.first, outcomes, held, width, self.rng, 100)(self.first)
-        return values[0] - values[1], first
 
     def _influence(
-        self, outcome: Floats, differences: Floats, first: Floats, starts: Ints
-    ) -> tuple[Floats, Floats]:
-        """Each logged episode's credit from either half of the batch, and a sample of the terms."""
-        n, data = len(outcome), self.model.data
-        # Exact values would account for all of the outcome's variance. Fitted ones fall short.
-        explained = differences @ differences / 2 + 1e-12
-        differences = (
-            differences
-            * np.clip(np.sum((outcome - first) ** 2) / explained, 1, MAX_RESCALING**2) ** 0.5
-        )
-        half = np.arange(n) // TREES % 2 * data.n_episodes
-        credit = np.bincount(half + data.episode[starts], first - first.mean(), 2 * data.n_episodes)
-        ends = np.cumsum([len(running) for running, _, _ in self.trace])
-        cells, amounts = [], []
-        for (running, *branches), change in zip(
-            self.trace, np.split(differences, ends[:-1]), strict=True
-        ):
-            for branch, sign in zip(branches, (0.5, -0.5), strict=True):
-                cells.append((half[running, None] + data.episode[branch.donors]).ravel())
-                amounts.append((sign * change).repeat(branch.donors.shape[1]))
-        credit += np.bincount(np.concatenate(cells), np.concatenate(amounts), len(credit))
-        terms = self.rng.choice(differences, MAX_TERMS // 2)
-        return credit.reshape(2, -1) * 2 / n, np.append(terms, -terms)
+        self, branches: list[_Branch], gaps: Floats, starts: Ints, start: Floats
+    ) -> Floats:
+        """Each logged episode's credit, from either half of the batch."""
+        n, episode, count = len(starts), self.model.data.episode, self.model.data.n_episodes
+        half, taken = np.arange(n) // TREES % 2 * count, branches[0]
+        credit = np.bincount(half + episode[starts], start, 2 * count)
+        # The second draw judges the next state's donor, and the third judges the other donors.
+        for rival, gap, columns in zip(branches[1:], gaps, ([0], [1, 2, 3]), strict=False):
+            for j in columns:
+                lent = (taken.donors[:, j] != NOBODY) & (rival.donors[:, j] != NOBODY)
+                for branch, sign in (taken, 0.5), (rival, -0.5):
+                    cells = half[taken.episode[lent]] + episode[branch.donors[lent, j]]
+                    credit += np.bincount(cells, sign * gap[lent], 2 * count)
+        return credit.reshape(2, -1) * 2 / n
 
 
 def _value_function(

@@ -14,6 +14,7 @@ from causalgcrl.data.history import History
 from causalgcrl.data.propensities import taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.actors import Act
+from causalgcrl.evaluation.replay import logged_histories
 from causalgcrl.features.history import Features
 from causalgcrl.intervals import Estimate
 from causalgcrl.models.preparing import SMALLEST_PROPENSITY
@@ -34,27 +35,19 @@ def success_ratio(
     """
     chance, targets = taken_propensity(data), goal.targets(data)
     assert chance is not None and targets is not None
-    states, actions = data.padded(data.states), data.padded(data.actions)
-    earned = np.zeros(states.shape[:2])
-    if goal.strategy == "return" and data.rewards is not None:
-        earned[:, 1:] = np.nancumsum(data.padded(data.rewards), axis=1)[:, :-1]
     features = Features(data, lags=1)
     known = np.ones(data.n_episodes) if data.weight is None else data.weight[data.bounds[:-1]]
     weights = rng.exponential(size=(groups.max() + 1, REPLICATES + 1))[groups]
     weights[:, 0] = 1
     weights, ratios = weights * known[:, None], np.ones_like(weights)
-    for step in reversed(range(lengths.max())):
-        some = np.flatnonzero(lengths > step)
-        rows = data.bounds[some] + step
-        past = History(states[some, : step + 1], actions[some, :step])
-        asked = targets[rows] - earned[some, step, None]
-        agrees = _agreement(policy, past, asked, int(lengths.max()) - step, data.actions[rows])
+    for some, rows, past, asked in logged_histories(data, goal, targets, lengths):
+        agrees = _agreement(policy, past, asked, int(lengths.max()) - past.step, data.actions[rows])
         ratio = np.where(
             np.isnan(chance[rows]), 1, agrees / np.fmax(chance[rows], SMALLEST_PROPENSITY)
         )
         values = ratios[some] * ratio[:, None]
         leaf = int(MATCHES * max(ratio @ ratio, 1) / max(ratio.sum(), 1) ** 2 * len(some)) + 1
-        inputs = np.hstack([features.of_log(data, rows), asked])
+        inputs = np.column_stack([features.of_log(data, rows), asked])
         tree = DecisionTreeRegressor(min_samples_leaf=leaf, random_state=0)
         cell = tree.fit(inputs, values[:, 0]).apply(inputs)
         totals, mass = np.zeros((2, cell.max() + 1, REPLICATES + 1))

@@ -76,7 +76,8 @@ class Features:
     def current_blocks(self, history: History) -> dict[str, Floats]:
         """The same, block by block."""
         n, t = len(history), history.step
-        reach = MEMORY if self.means or len(self.gappy) else self.lags
+        gaps = not np.isfinite(history.states[:, -1 - self.lags :]).all()
+        reach = MEMORY if self.means or gaps else self.lags
         kept = np.union1d(np.arange(max(t - reach, 0), t + 1), np.arange(int(self.means)))
         states = history.states[:, kept]
         actions = np.zeros((n, len(kept), history.actions.shape[2]))

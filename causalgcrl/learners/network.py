@@ -4,12 +4,13 @@ scikit-learn's has neither a choice of loss nor missing targets, and at this siz
 torch's costs several times as much.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import expit, log_softmax
 
 from causalgcrl.arrays import Bools, Floats, Rng
@@ -113,6 +114,25 @@ class Network:
                 self.score, best = now, self.weights.copy()
         self.weights = best
         return self
+
+    @classmethod
+    def mean_of(cls, members: "Sequence[Network]") -> "Network":
+        """One wider network whose output is the mean of some that share inputs and sizes."""
+        first = members[0]
+        whole = first.copy()
+        whole.sizes = (
+            first.sizes[0],
+            *(len(members) * n for n in first.sizes[1:-1]),
+            first.sizes[-1],
+        )
+        layers = list(zip(*(one._layers(one.weights) for one in members), strict=True))
+        blocks = [np.hstack([np.vstack(layer) for layer in layers[0]])]
+        for matrices, offsets in (zip(*layer, strict=True) for layer in layers[1:-1]):
+            blocks.append(np.vstack([block_diag(*matrices), np.hstack(offsets)]))
+        matrices, offsets = zip(*layers[-1], strict=True)
+        blocks.append(np.vstack([*matrices, sum(offsets)]) / len(members))
+        whole.weights = np.concatenate([block.ravel() for block in blocks])
+        return whole
 
     def copy(self) -> Self:
         """An independent network with the same weights."""

@@ -1,4 +1,4 @@
-"""A conditional distribution: a mean, plus the residual of a similar logged step."""
+"""A conditional distribution: a mean, plus the rescaled residual of a similar logged step."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.models.donors import Counts, Forest
 from causalgcrl.models.means import Mean, typical_size
 
-DRAWS = 6
-MAX_SCORED = 2500
+DRAWS = 8
+MAX_SCORED = 3000
 MAX_SPLIT_TARGETS = 6
-CLOSE = 1.05
-"""A model is kept if its held-out score is within this factor of the best."""
+CLOSE, FAR = 0.01, 0.05
+"""A model is dropped if its held-out score is surely worse than the best by the first share, or
+is worse by the second."""
+FINE = 8
+"""The fewest donors in a fine leaf. A coarse one has half the square root of the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +36,6 @@ class Sample:
         How much each row counts.
     train : boolean ndarray
         The rows that are not held out.
-    leaf : int
-        The fewest donors in a leaf.
     """
 
     inputs: Floats
@@ -42,11 +43,16 @@ class Sample:
     alike: Floats
     weights: Floats
     train: Bools
-    leaf: int
 
-    def fit(self, name: str, mean: Mean | None, rng: Rng, *, sharp: bool = False) -> Conditional:
-        """The distribution around a mean, or with None, that of the donors' own targets."""
+    def fit(self, name: str, mean: Mean | None, rng: Rng, scale: Mean | None = None, *, fine: bool = False) -> Conditional:
+        """The distribution around a mean, or with None, that of the donors' own targets.
+
+        The name `trees` asks for the best splits, which suit targets that jump at a threshold.
+        """
+        sharp = name == "trees"
+        leaf = 3 if sharp else FINE if fine else max(int(self.train.sum() ** 0.5 / 2), FINE)
         residuals = self.targets - (0 if mean is None else mean(self.inputs))
+        residuals /= 1 if scale is None else scale(self.inputs)
         for column in residuals.T:  # An unknown residual is borrowed from any other row.
             unknown = np.isnan(column)
             column[unknown] = 0 if unknown.all() else rng.choice(column[~unknown], unknown.sum())
@@ -56,53 +62,60 @@ class Sample:
         parts = shape, np.abs(shape) * (not sharp), self.alike
         split_on = np.hstack([_narrowed(part) for part in parts if part.any()] or [shape])
         donors = Forest(
-            self.inputs, split_on, self.weights, self.train, rng, leaf=self.leaf, sharp=sharp
+            self.inputs, split_on, self.weights, self.train, rng, leaf=leaf, sharp=sharp
         )
-        return Conditional(name, mean, residuals, donors)
+        return Conditional(name, mean, scale, residuals, donors)
 
     def closest(self, candidates: list[Conditional], rng: Rng) -> list[Conditional]:
-        """The candidates whose held-out CRPS is near the best, best first, with all rows lent.
+        """The candidates that held-out rows cannot tell from the best, best first.
 
         Each column's continuous ranked probability score (Gneiting and Raftery 2007) is taken
         relative to the best candidate's.
         """
-        held = rng.permutation(np.flatnonzero(~self.train))[:MAX_SCORED]
-        if len(candidates) > 1 and len(held):
-            scores = np.array([self._crps(one, held, rng) for one in candidates])
-            floor = 1e-3 * typical_size(self.targets)
-            relative = ((scores + floor) / (scores.min(axis=0) + floor)).mean(axis=1)
-            ranked = np.argsort(relative, kind="stable")
-            candidates = [candidates[k] for k in ranked if relative[k] <= CLOSE * relative.min()]
+        held = np.flatnonzero(~self.train)
+        held = held[:: len(held) // MAX_SCORED + 1]
+        if len(candidates) == 1 or len(held) < 2:
+            return candidates
         for one in candidates:
-            one.donors.admit_all()
-        return candidates
+            if one.scores is None:
+                one.scores = self._crps(one, held, rng)
+        scores = np.array([one.scores for one in candidates])
+        least = scores.mean(axis=1).min(axis=0).clip(0) + 1e-3 * typical_size(self.targets)
+        relative = (scores / least).mean(axis=2)
+        ranked = np.argsort(relative.mean(axis=1), kind="stable")
+        excess = relative - relative[ranked[0]]
+        allowed = np.clip(2 * excess.std(axis=1) / np.sqrt(len(held)), CLOSE, FAR)
+        return [candidates[k] for k in ranked if excess[k].mean() <= allowed[k]]
 
     def _crps(self, model: Conditional, rows: Ints, rng: Rng) -> Floats:
-        drawn = np.array([values for values, _ in model.draw(self.inputs[rows], rng, DRAWS)])
+        drawn = np.sort([values for values, _ in model.draw(self.inputs[rows], rng, DRAWS)], axis=0)
         miss = np.abs(drawn - self.targets[rows]).mean(axis=0)
-        spread = np.abs(drawn[:, None] - drawn).sum(axis=(0, 1)) / (DRAWS * (DRAWS - 1))
-        score = np.average(np.nan_to_num(miss - spread / 2), axis=0, weights=self.weights[rows])
-        return np.asarray(np.maximum(score, 0))
+        spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / (DRAWS * (DRAWS - 1))
+        weights = self.weights[rows, None] / self.weights[rows].mean()
+        return np.asarray(np.nan_to_num(miss - spread) * weights)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Conditional:
     """Draws targets given inputs. `residuals` has a row for each possible donor."""
 
     name: str
     mean: Mean | None
+    scale: Mean | None
     residuals: Floats
     donors: Forest | Counts
+    scores: Floats | None = None
 
     def draw(self, inputs: Floats, rng: Rng, draws: int = 1) -> list[tuple[Floats, Ints]]:
         """Independent draws for each input: the values, and their donors."""
         mean = 0 if self.mean is None else self.mean(inputs)
+        scale = 1 if self.scale is None else self.scale(inputs)
         lent = [self.donors.draw(inputs, rng) for _ in range(draws)]
-        return [(mean + self.residuals[donors], donors) for donors in lent]
+        return [(mean + scale * self.residuals[donors], donors) for donors in lent]
 
     def lent_by(self, name: str, donors: Forest | Counts) -> Conditional:
         """The same residuals, with another notion of similar steps."""
-        return replace(self, name=name, donors=donors)
+        return replace(self, name=name, donors=donors, scores=None)
 
 
 def _narrowed(columns: Floats) -> Floats:

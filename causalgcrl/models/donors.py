@@ -67,7 +67,7 @@ class Forest:
             part = rng.permutation(rows)[: MAX_GROWN // 2 if sharp else MAX_GROWN]
             kind = DecisionTreeRegressor if sharp else ExtraTreeRegressor
             tree = kind(
-                min_samples_leaf=max(leaf // 3, 1) if sharp else leaf,
+                min_samples_leaf=leaf,
                 max_features=min(inputs.shape[1], 16),
                 min_impurity_decrease=sharp * 4 * targets.var(axis=0).mean() / len(part),
                 random_state=int(rng.integers(2**31)),

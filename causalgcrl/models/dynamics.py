@@ -23,20 +23,18 @@ from causalgcrl.models.states import NextState
 if TYPE_CHECKING:
     import networkx as nx
 
-LEAF = 10
 STALE = 0.05
 """The weight of a step with a carried-forward value, against a complete one's."""
 FEW_REWARDS = 10
+NOBODY = -1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Draw:
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Draw(Transition):
     """One possible outcome of a step, with the log's rows that lent its parts."""
 
-    states: Floats
-    rewards: Floats
-    ended: Bools
-    donors: list[Ints]
+    donors: Ints
+    """For the next state, and then for the reward and the ending."""
 
 
 class FittedModel(Simulator[Ints]):
@@ -56,15 +54,11 @@ class FittedModel(Simulator[Ints]):
         The number of steps in a full episode.
     rng : numpy.random.Generator
         Seeds the fit.
-    leaf : int
-        The fewest donors in a leaf. More makes a smoother model that leans more on its means.
     """
 
-    def __init__(
-        self, data: Trajectories, goal: Goal, horizon: int, rng: Rng, leaf: int = LEAF
-    ) -> None:
+    def __init__(self, data: Trajectories, goal: Goal, horizon: int, rng: Rng) -> None:
         self.data, fresh = completed(data, rng)
-        data, self.goal, self.horizon, self.leaf = self.data, goal, horizon, leaf
+        data, self.goal, self.horizon = self.data, goal, horizon
         self.state_names, self.action_names = data.state_names, data.action_names
         self.goal_names = data.goal_names
         self.goal_columns = [data.state_names.index(name) for name in data.goal_names]
@@ -106,8 +100,7 @@ class FittedModel(Simulator[Ints]):
 
     def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
         """What follows `actions`."""
-        (draw,) = self.draw(history, self.features.current_blocks(history), hidden, actions, rng)
-        return Transition(draw.states, draw.rewards, draw.ended)
+        return self.draw(history, self.features.current_blocks(history), hidden, actions, rng)[0]
 
     def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
         """The actions of similar logged steps."""
@@ -145,31 +138,42 @@ class FittedModel(Simulator[Ints]):
         hidden: Ints,
         actions: Floats,
         rng: Rng,
-        draws: int = 1,
+        *,
+        rivals: bool = False,
     ) -> list[Draw]:
-        """Independent outcomes of one step, given the histories' `blocks` of features."""
-        now, taken, results = history.states[:, -1], self.action_features(actions), []
-        moves = [(now, hidden)] * draws
+        """The outcome of one step, given the histories' `blocks` of features.
+
+        With `rivals`, it is followed by another outcome and, if rewards or endings have noise of
+        their own, by a third that shares the first one's next state.
+        """
+        now, taken = history.states[:, -1], self.action_features(actions)
+        moves = [(now, np.full(len(now), NOBODY))] * (1 + rivals)
         if self.next_state:
-            moves = self.next_state.draw(now, blocks, taken, rng, draws)
+            moves = self.next_state.draw(now, blocks, taken, rng, 1 + rivals)
+        if rivals and any(part and part.noisy for part in (self.outcome, self.leaving, self.blind)):
+            moves.append(moves[0])
         unseen = np.full(len(now), history.step == self.horizon - 1 and self._ends_unseen)
+        results = []
         for following, lent in moves:
-            donors, rewards, ended = [lent], np.zeros(len(now)), np.zeros(len(now), dtype=bool)
+            donors = np.column_stack([lent, np.full((len(now), 3), NOBODY)])
+            rewards, ended, left = np.zeros(len(now)), *np.zeros((2, len(now)), dtype=bool)
             if self.outcome:
                 inputs = self.outcome.inputs(blocks, taken, self._after(now, following, hidden))
-                ((values, lent),) = self.outcome.draw(inputs, rng)
-                donors, rewards, ended = [*donors, lent], values[:, 0], values[:, 1] > 0.5
-            left = np.zeros(len(now), dtype=bool)
+                ((values, donors[:, 1]),) = self.outcome.draw(inputs, rng)
+                rewards, ended = values[:, 0], values[:, 1] > 0.5
             if self.leaving:
-                ((values, lent),) = self.leaving.draw(self.leaving.inputs(blocks, taken), rng)
-                donors, left = [*donors, lent], values[:, 0] > 0.5
-            if self.blind and (left | unseen).any():
+                ((values, donors[:, 2]),) = self.leaving.draw(
+                    self.leaving.inputs(blocks, taken), rng
+                )
+                left = values[:, 0] > 0.5
+            if self.blind and (blind := left | unseen).any():
                 inputs = self.blind.inputs(blocks, taken, left[:, None])
                 ((values, lent),) = self.blind.draw(inputs, rng)
-                donors, rewards = [*donors, lent], np.where(left | unseen, values[:, 0], rewards)
-            following = np.where((left | unseen)[:, None], now, following)
+                rewards = np.where(blind, values[:, 0], rewards)
+                following = np.where(blind[:, None], now, following)
+                donors[blind, :2], donors[blind, 3] = NOBODY, lent[blind]
             rewards = rewards.round() if self._whole_rewards else rewards
-            results.append(Draw(following, rewards, ended | left, donors))
+            results.append(Draw(following, rewards, ended | left, donors=donors))
         return results
 
     def action_features(self, actions: Floats) -> Floats:
@@ -196,7 +200,7 @@ class FittedModel(Simulator[Ints]):
         def part(on: Rows, columns: list[Floats | Bools], given: Floats | None, paid: bool) -> Part:
             amounts = np.arange(len(columns)) < (amount and paid)
             targets = np.column_stack(columns).astype(float)
-            return Part(on, targets, amounts, rng, leaf=self.leaf, given=given, thresholds=True)
+            return Part(on, targets, amounts, rng, given=given, thresholds=True)
 
         self.next_state: NextState | None = None
         self.outcome: Part | None = None
@@ -206,7 +210,7 @@ class FittedModel(Simulator[Ints]):
             moves = rows.where(linked)
             at, stale = moves.index, np.where(self.complete[moves.index + 1], 1, STALE)
             seen = replace(moves, weights=moves.weights * stale)
-            self.next_state = NextState(data, fresh, seen, self.drivers, rng, self.leaf)
+            self.next_state = NextState(data, fresh, seen, self.drivers, rng)
             if rewards[at].any() or data.terminal[at].any():
                 after = self._after(data.states[at], data.states[at + 1], at)
                 self.outcome = part(seen, [rewards[at], data.terminal[at]], after, True)
@@ -230,7 +234,6 @@ class FittedModel(Simulator[Ints]):
             np.column_stack([actions, self.forced[index]]).astype(float),
             np.array([*amounts, False]),
             rng,
-            leaf=self.leaf,
             given=self._aim(data.states[index], index),
             thresholds=True,
         )

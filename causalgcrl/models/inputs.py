@@ -7,12 +7,13 @@ import numpy as np
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.history import Features
-from causalgcrl.models.means import ridge, typical_size
+from causalgcrl.models.means import ridge
 
 FEW_COLUMNS = 10
 """Up to this many state columns all count as drivers."""
-MAX_EXPLAINED = 12
+MAX_EXPLAINED = 10
 MAX_ROWS = 8000
+MAX_PRODUCTS = 40
 LAGS = 5
 CUT, EVIDENCE = 0.005, 2.5
 """A block must cut some held-out squared error by this share, and this many standard errors."""
@@ -61,43 +62,46 @@ def drivers(data: Trajectories, wanted: Collection[str], rng: Rng) -> tuple[str,
 
 
 def needed_blocks(
-    blocks: Mapping[str, Floats], actions: Floats, residuals: Floats, train: Bools, episode: Ints
+    blocks: Mapping[str, Floats],
+    inputs: Floats,
+    actions: Floats,
+    residuals: Floats,
+    train: Bools,
+    episode: Ints,
 ) -> list[str]:
-    """The blocks of features, beyond the state, that predict a Markov model's residuals.
+    """The blocks of features that predict the standardised residuals of a model of `inputs`.
 
     Forward selection by linear regression, scored on held-out episodes. A block may shift the
-    outcome or change the action's effect. `residuals` are in units of their targets' size.
+    outcome or change the action's effect.
     """
     if train.all() or not train.any():
         return []
-    scale = np.maximum(typical_size(residuals), 0.02)
-    residuals = np.nan_to_num(residuals / scale).clip(-4, 4)
-    step = blocks["step"]
-    periods = np.unique(np.minimum(step * 8, 7).astype(int), return_inverse=True)[1].ravel()
-    offered = {name: block for name, block in blocks.items() if name != "state"}
-    offered["step"] = np.hstack([step, np.eye(periods.max() + 1, dtype=np.float32)[periods]])
-    design = np.hstack([np.ones((len(step), 1)), blocks["state"], actions])
-    chosen: list[str] = []
+    offered = {}
+    for name, block in blocks.items():
+        if name == "step":  # Its effect may take any shape.
+            period = np.unique(np.minimum(block * 8, 7).astype(int), return_inverse=True)[1].ravel()
+            block = np.hstack([block, np.eye(period.max() + 1)[period]])
+        offered[name, False] = block
+        if 0 < block.shape[1] * actions.shape[1] <= MAX_PRODUCTS * (1 + 4 * (name == "step")):
+            offered[name, True] = _times(block, actions)
+    order, cut = np.argsort(~train, kind="stable"), train.sum()
+    offered = {key: block[order] for key, block in offered.items()}
+    design, left = np.column_stack([np.ones(len(order)), inputs[order]]), residuals[order]
+    episode, chosen = np.unique(episode[order][cut:], return_inverse=True)[1], []
     while offered:
-        basis = np.linalg.pinv(design[train].T @ design[train], hermitian=True, rcond=1e-8)
-
-        def unexplained(columns: Floats, basis: Floats = basis, design: Floats = design) -> Floats:
-            return np.asarray(columns - design @ (basis @ (design[train].T @ columns[train])))
-
-        left = unexplained(residuals)
-        trials = {}
-        for name, block in offered.items():
-            for products in {False, block.shape[1] * actions.shape[1] <= 40}:
-                added = _times(block, actions) if products else block
-                fresh = unexplained(added)
-                after = left - fresh @ ridge(fresh[train], left[train])
-                trials[name, products] = _gain(left[~train], after[~train], episode[~train])
-        (name, products), gain = max(trials.items(), key=lambda item: item[1])
-        if gain < CUT:
+        inverse = np.linalg.pinv(design[:cut].T @ design[:cut], hermitian=True, rcond=1e-8)
+        left = left - design @ (inverse @ (design[:cut].T @ left[:cut]))
+        gains = {}
+        for key, block in offered.items():
+            offered[key] = fresh = block - design @ (inverse @ (design[:cut].T @ block[:cut]))
+            after = left[cut:] - fresh[cut:] @ ridge(fresh[:cut], left[:cut])
+            gains[key] = _gain(left[cut:], after, episode)
+        best = max(gains, key=gains.__getitem__)
+        if gains[best] < CUT:
             break
-        chosen.append(name)
-        block = offered.pop(name)
-        design = np.hstack([design, _times(block, actions) if products else block])
+        chosen.append(best[0])
+        design = offered[best]
+        offered = {key: block for key, block in offered.items() if key[0] != best[0]}
     return chosen
 
 
@@ -108,7 +112,6 @@ def _times(block: Floats, actions: Floats) -> Floats:
 def _gain(before: Floats, after: Floats, episode: Ints) -> float:
     """The largest cut in a column's squared error, among those that are not chance."""
     cuts = np.array([np.bincount(episode, column) for column in (before**2 - after**2).T])
-    cuts = cuts[:, np.bincount(episode) > 0]
     sure = cuts.sum(axis=1) > EVIDENCE * cuts.std(axis=1) * np.sqrt(cuts.shape[1])
     whole = np.maximum((before**2).sum(axis=0), len(before) / 2)
     return float(np.max(sure * cuts.sum(axis=1) / whole))

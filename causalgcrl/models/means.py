@@ -58,7 +58,7 @@ def neural(
     scale = typical_size(errors)
     network = Network(inputs, np.zeros(targets.shape[1]), rng)
     scaled, before = errors / scale, np.inf
-    for updates, rate in (400, 0.01), (800, 0.006), (1200, 0.003):
+    for updates, rate in (400, 0.01), (800, 0.006), (1600, 0.004), (1600, 0.002):
         network.fit(
             inputs, scaled, robust, rng, held=~train, weights=weights, updates=updates, rate=rate
         )
@@ -66,3 +66,21 @@ def neural(
             break
         before = network.score
     return lambda x: base(x) + network(x) * scale
+
+
+def spread(inputs: Floats, errors: Floats, train: Bools, free: Bools, rng: Rng) -> Mean | None:
+    """How the size of the errors in the `free` columns varies with the inputs, if it does."""
+    sizes = np.minimum(np.abs(errors) / typical_size(errors), 8)
+    sizes[:, ~free] = np.nan
+    network = Network(inputs, np.log(np.nan_to_num(sizes).mean(axis=0) + 0.01), rng, (32, 32))
+    network.fit(inputs, sizes + 0.01, _laplace, rng, held=~train, updates=240)
+    if network.untrained - network.score < 0.01:
+        return None
+    return lambda x: np.exp(network(x).clip(-4, 2) * free)
+
+
+def _laplace(outputs: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The negative log likelihood of absolute errors, given the log of their scale."""
+    known = ~np.isnan(sizes)
+    ratio = np.where(known, sizes, 0) * np.exp(-outputs.clip(-6))
+    return ((ratio + outputs) * known).sum(axis=1), ((1 - ratio) * known).clip(-8)

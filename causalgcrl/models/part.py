@@ -11,11 +11,12 @@ from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.models.conditional import Conditional, Sample
 from causalgcrl.models.donors import Counts, Forest
 from causalgcrl.models.inputs import needed_blocks
-from causalgcrl.models.means import MAX_FITTED, Mean, linear, neural, typical_size
+from causalgcrl.models.means import MAX_FITTED, Mean, linear, neural, spread, typical_size
 
 Blocks = Mapping[str, Floats]
 FEWEST = 100
 """With fewer rows than this, donors are all that is fitted."""
+MAX_RIVALS = 3
 SETTLED = 0.1
 """Sharp trees that leave under this share of the variance end the search for a model."""
 
@@ -55,8 +56,6 @@ class Part:
         The targets that a mean may shift. The others are copied from the donor.
     given : ndarray, optional
         Further inputs, such as the next state.
-    leaf : int
-        The fewest donors in a leaf.
     thresholds : bool
         Whether the targets may be a sharp function of the inputs, as rewards often are.
     """
@@ -68,38 +67,14 @@ class Part:
         amounts: Bools,
         rng: Rng,
         *,
-        leaf: int,
         given: Floats | None = None,
         thresholds: bool = False,
     ) -> None:
-        self.index, self.names, self.residuals = rows.index, ["state"], None
-        self.leaf, self.amounts = leaf, amounts
-        counted = recur(self.inputs(rows.blocks, rows.actions, given))
-        if thresholds and not counted:
-            self.names.append("step")
-        sample = self._sample(rows, targets, given)
-        small = len(targets) < FEWEST or not np.nanstd(targets, axis=0).any()
-        if small or (thresholds and not counted):
-            sharp = sample.fit("trees", None, rng, sharp=thresholds)
-            if small or _settles(sharp, sample, rng):
-                self.models = sample.closest([sharp], rng)
-                return
-        line, network = self._means(sample, rows, rng)
-        if extra := self._needed(rows, sample, network, counted):
-            self.names += extra
-            sample = self._sample(rows, targets, given)
-            line, network = self._means(sample, rows, rng)
-        rivals = [sample.fit("donors", None, rng)]
-        if counted and recur(sample.inputs):
-            width = sample.inputs.shape[1] - rows.actions.shape[1]
-            rivals.append(_counts(rivals[0], sample, width if given is None else given.shape[1]))
-        if thresholds:
-            rivals.append(sample.fit("trees", None, rng, sharp=True))
-        if amounts.any():
-            rivals.append(sample.fit("linear", self._masked(line), rng))
-            rivals.append(sample.fit("network", self._masked(network), rng))
-        self.models = sample.closest(rivals, rng)
-        self._diversify(sample, line, rng)
+        self.index, self.names, self.amounts, self.targets = rows.index, ["state"], amounts, targets
+        self.models = self._fitted(rows, targets, given, thresholds, rng)
+        self.noisy = not _settles(self.models[0], self._sample(rows, targets, given), rng)
+        for model in self.models:
+            model.donors.admit_all()
 
     def inputs(self, blocks: Blocks, actions: Floats, given: Floats | None = None) -> Floats:
         """The features that the models take."""
@@ -120,11 +95,65 @@ class Part:
         )
         return [(values, self.index[donors]) for values, donors in joined]
 
+    def _fitted(
+        self, rows: Rows, targets: Floats, given: Floats | None, thresholds: bool, rng: Rng
+    ) -> list[Conditional]:
+        counted = recur(self.inputs(rows.blocks, rows.actions, given))
+        if thresholds and not counted:
+            self.names.append("step")
+        sample = self._sample(rows, targets, given)
+        if len(targets) < FEWEST or not np.nanstd(targets, axis=0).any():
+            return [sample.fit("donors", None, rng)]
+        sharp = [sample.fit("trees", None, rng)] if thresholds else []
+        if sharp and not counted and _settles(sharp[0], sample, rng):
+            return sharp
+        line, network = self._means(sample, rows, rng)
+        for offered in {"step"}, set(rows.blocks) - {"step"}:
+            if extra := self._needed(rows, sample, network, offered - set(self.names)):
+                self.names += extra
+                wider = self._sample(rows, targets, given)
+                means = self._means(wider, rows, rng)
+                # A linear hint may only have patched the network, which more inputs make worse.
+                if _errors(wider, means[1]).sum() > _errors(sample, network).sum() + 0.05:
+                    del self.names[-len(extra) :]
+                    continue
+                sample, (line, network) = wider, means
+                sharp = [sample.fit("trees", None, rng) for _ in sharp]
+        rivals = [sample.fit("donors", None, rng), *sharp]
+        if counted and recur(sample.inputs):
+            width = sample.inputs.shape[1] - rows.actions.shape[1]
+            rivals.append(_counts(rivals[0], sample, width if given is None else given.shape[1]))
+        if self.amounts.any():
+            errors = targets - network(sample.inputs)
+            smooth = self.amounts & (np.nan_to_num(targets) % 1 != 0).any(axis=0)
+            scale = spread(sample.inputs, errors, sample.train, smooth, rng) if smooth.any() else None
+            rivals.append(sample.fit("linear", self._masked(line), rng, scale))
+            rivals.append(sample.fit("network", self._masked(network), rng, scale))
+        rivals = sample.closest(rivals, rng)
+        # Donors alone flatten a slope within each leaf, so they serve only where nothing else does.
+        rivals = [one for one in rivals if one.name != "donors"] or rivals
+        if isinstance(rivals[0].donors, Counts):
+            plain = copy(rivals[0].donors)
+            plain.concentration = 0
+            return [rivals[0].lent_by("plain counts", plain), *rivals[: MAX_RIVALS - 1]]
+        if rivals[0].name == "trees":
+            return rivals[:MAX_RIVALS]
+        # Finer leaves catch what a mean misses, such as a wall, but add noise if it misses nothing.
+        best = rivals[0]
+        mean = best.mean
+        if len(rivals) == 1 and best.name == "network":
+            other = neural(sample.inputs, sample.targets, sample.weights, sample.train, line, rng)
+            mean = self._masked(other)
+        fine = sample.fit(best.name, mean, rng, best.scale, fine=True)
+        if best in sample.closest([best, fine], rng):
+            return [*rivals[: MAX_RIVALS - 1], fine]
+        return [fine, sample.fit(best.name, best.mean, rng, best.scale, fine=True)]
+
     def _sample(self, rows: Rows, targets: Floats, given: Floats | None) -> Sample:
         inputs = self.inputs(rows.blocks, rows.actions, given)
         # Donors should have taken much the same action, whether or not the residuals show why.
         alike = 2 * rows.actions / np.sqrt(rows.actions.var(axis=0).sum() + 1e-9)
-        return Sample(inputs, targets, alike, rows.weights, rows.train, self.leaf)
+        return Sample(inputs, targets, alike, rows.weights, rows.train)
 
     def _means(self, sample: Sample, rows: Rows, rng: Rng) -> tuple[Mean, Mean]:
         fitted = sample.inputs, sample.targets, sample.weights, sample.train
@@ -134,33 +163,28 @@ class Part:
     def _masked(self, mean: Mean) -> Mean:
         return lambda inputs: mean(inputs) * self.amounts
 
-    def _needed(self, rows: Rows, sample: Sample, mean: Mean, counted: bool) -> list[str]:
-        residuals = (sample.targets - mean(sample.inputs)) / typical_size(sample.targets)
-        if counted:
+    def _needed(self, rows: Rows, sample: Sample, mean: Mean, offered: set[str]) -> list[str]:
+        """Those of the `offered` blocks that predict what a mean leaves unexplained."""
+        varies = np.nanstd(sample.targets, axis=0) > 0
+        errors = (sample.targets - mean(sample.inputs))[:, varies]
+        # Errors far smaller than the targets themselves are not worth explaining.
+        least = typical_size(sample.targets[:, varies]) / 10
+        residuals = np.nan_to_num(errors / np.maximum(typical_size(errors), least)).clip(-4, 4)
+        if recur(sample.inputs):
             cell = StateIndex(sample.inputs)(sample.inputs)
             seen = np.bincount(cell, sample.train)
             for column in residuals.T:
-                totals = np.bincount(cell, np.nan_to_num(column) * sample.train)
-                column[:] = np.where(seen[cell] > 0, column - (totals / seen.clip(1))[cell], 0)
-        self.residuals = residuals
-        some = slice(None, None, len(residuals) // MAX_FITTED + 1)
-        blocks = {name: block[some] for name, block in rows.blocks.items()}
-        blocks["state"] = sample.inputs[some, : sample.inputs.shape[1] - rows.actions.shape[1]]
-        found = needed_blocks(
-            blocks, rows.actions[some], residuals[some], rows.train[some], rows.episode[some]
+                means = np.bincount(cell, column * sample.train) / seen.clip(1)
+                column[:] = np.where(seen[cell] > 0, column - means[cell], 0)
+        some = slice(None, None, len(errors) // MAX_FITTED + 1)
+        return needed_blocks(
+            {name: block[some] for name, block in rows.blocks.items() if name in offered},
+            sample.inputs[some],
+            rows.actions[some],
+            residuals[some],
+            rows.train[some],
+            rows.episode[some],
         )
-        return [name for name in found if name not in self.names]
-
-    def _diversify(self, sample: Sample, line: Mean, rng: Rng) -> None:
-        """Add a second opinion of the best kind, so that disagreement shows the model's doubt."""
-        best = self.models[0]
-        if isinstance(best.donors, Counts):
-            plain = copy(best.donors)
-            plain.concentration = 0
-            self.models.append(best.lent_by("plain counts", plain))
-        elif len(self.models) == 1 and best.name == "network":
-            other = neural(sample.inputs, sample.targets, sample.weights, sample.train, line, rng)
-            self.models += sample.closest([sample.fit("network", self._masked(other), rng)], rng)
 
 
 def shares(n: int, models: int) -> Ints:
@@ -168,10 +192,17 @@ def shares(n: int, models: int) -> Ints:
     return np.arange(models + 1) * n // models
 
 
+def _errors(sample: Sample, mean: Mean) -> Floats:
+    """The log of each column's mean absolute error on the held-out rows."""
+    targets = sample.targets[~sample.train]
+    errors = np.abs(np.nan_to_num(targets - mean(sample.inputs[~sample.train]))).mean(axis=0)
+    return np.log(errors + typical_size(targets) / 100)
+
+
 def _settles(model: Conditional, sample: Sample, rng: Rng) -> bool:
     held = ~sample.train
     if not held.any():
-        return True
+        return not np.nanstd(sample.targets, axis=0).any()
     ((drawn, _),) = model.draw(sample.inputs[held], rng)
     misses = np.nanmean((drawn - sample.targets[held]) ** 2, axis=0) / 2
     return bool((misses <= SETTLED * np.nanvar(sample.targets, axis=0)).all())

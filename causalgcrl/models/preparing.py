@@ -35,10 +35,10 @@ def completed(data: Trajectories, rng: Rng) -> tuple[Trajectories, Bools]:
     return replace(data, states=states, state_names=names), fresh
 
 
-def held_out(data: Trajectories, rng: Rng) -> Bools:
-    """The rows of a quarter of the episodes."""
-    folds = assign_folds(np.arange(data.n_episodes), 4, int(rng.integers(2**31)))
-    return np.asarray(folds[data.episode] == 3)
+def held_out(data: Trajectories, rng: Rng, one_in: int = 4) -> Bools:
+    """The rows of some of the episodes."""
+    folds = assign_folds(np.arange(data.n_episodes), one_in, int(rng.integers(2**31)))
+    return np.asarray(folds[data.episode] == 1)
 
 
 def deconfounding(data: Trajectories, rng: Rng) -> Floats:

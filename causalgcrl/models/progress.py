@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.goal import Goal
+from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.models.dynamics import Draw, FittedModel
+from causalgcrl.envs.simulator import Simulator, Transition
+from causalgcrl.models.dynamics import FittedModel
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 GOALS = 32
 """With no target, policies are asked for this many goals, drawn from the log."""
@@ -58,13 +64,14 @@ class Progress:
         """Whether success or failure is already certain."""
         return self.ended | (self.met & (self.goal.strategy not in ("final", "return")))
 
-    def after(self, draw: Draw) -> Progress:
+    def after(self, draw: Transition) -> Progress:
         """The standing after one more step."""
         earned, met = self.earned + draw.rewards * ~self.ended, self.met
         if self.targets is not None:
             returns = self.goal.strategy == "return"
             achieved = earned[:, None] if returns else draw.states[:, self.model.goal_columns]
             met = np.where(self.settled, met, self.goal.reached(achieved, self.targets))
+        assert draw.ended is not None
         return Progress(self.model, self.targets, earned, met, self.ended | draw.ended)
 
     def features(self, states: Floats) -> Floats:
@@ -76,3 +83,45 @@ class Progress:
         if self.goal.target is None:
             columns += list(np.arcsinh((self.targets - achieved) / self.goal.tolerance).T)
         return np.column_stack(columns)
+
+
+@dataclass(eq=False)
+class Tracked(Simulator[Ints]):
+    """One batch of episodes in a model, with their `progress`.
+
+    Parameters
+    ----------
+    model : FittedModel
+        The model of the log.
+    goals : ndarray or None
+        The goals to ask for, if the log has no target.
+    """
+
+    model: FittedModel
+    goals: Floats | None
+
+    def __post_init__(self) -> None:
+        self.horizon, self.action_names = self.model.horizon, self.model.action_names
+
+    def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
+        states, self.rows = self.model.start(n, rng)
+        self.progress = Progress.start(self.model, self.rows, self.goals, rng)
+        return states, self.rows
+
+    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+        following = self.model.step(history, hidden, actions, rng)
+        self.progress = self.progress.after(following)
+        return following
+
+    def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
+        return self.model.behave(history, hidden, rng)
+
+    def graph(self) -> nx.DiGraph[str]:
+        return self.model.graph()
+
+    def unless_forced(self, history: History, actions: Floats, rng: Rng) -> tuple[Floats, Bools]:
+        """A policy's actions, or the log's own where there is no choice; and where there is one."""
+        if not self.model.forced.any():
+            return actions, np.ones(len(actions), dtype=bool)
+        logged, forced = self.model.behavior(history, self.rows, rng)
+        return np.where(forced[:, None], logged, actions), ~forced

@@ -28,7 +28,6 @@ class NextState:
         rows: Rows,
         drivers: tuple[str, ...],
         rng: Rng,
-        leaf: int,
     ) -> None:
         self.states, names = data.states, np.array(data.state_names)
         order = np.argsort(names)
@@ -43,7 +42,7 @@ class NextState:
         targets = np.hstack([change[:, self.core], kinds(following)])
         targets = targets if targets.shape[1] else np.zeros((len(targets), 1))
         amounts = np.arange(targets.shape[1]) < len(self.core)
-        self.part = Part(rows, targets, amounts, rng, leaf=leaf)
+        self.part = Part(rows, targets, amounts, rng)
         self.whole = (self.states == self.states.round()).all(axis=0)
         self.limits = _limits(self.states)
         if len(self.rest):

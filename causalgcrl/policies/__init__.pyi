@@ -1,8 +1,11 @@
 from .agent import Agent as Agent
 from .base import Policy as Policy
 from .cells import CellPlanner as CellPlanner
+from .cloning import Cloning as Cloning
 from .deep.planner import Planner as Planner
 from .fqi import FQI as FQI
+from .from_successes import FromSuccesses as FromSuccesses
+from .model_based import ModelBased as ModelBased
 from .optimal import Optimal as Optimal
 from .recommending import recommend as recommend
 from .saving import load_policy as load_policy

@@ -21,6 +21,12 @@ MODULES = {
     "causalgcrl.learners.super_learner": "SuperLearnerClassifier SuperLearnerRegressor",
     "causalgcrl.learners.trees": "TreesClassifier TreesRegressor",
     # Policies.
+    "causalgcrl.evaluation.results": "Evaluation",
+    "causalgcrl.evaluation.trained": "TrainedPolicy",
+    "causalgcrl.policies.cloning": "Cloning",
+    "causalgcrl.policies.from_successes": "FromSuccesses",
+    "causalgcrl.policies.heads": "Gaussian Softmax",
+    "causalgcrl.policies.model_based": "ModelBased",
     "causalgcrl.policies.counts": "HindsightCounts Tally",
     "causalgcrl.policies.deep.planner": "Planner",
     "causalgcrl.gift.relabelling.repair": "HindsightQ",

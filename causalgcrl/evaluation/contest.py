@@ -1,0 +1,121 @@
+"""Fit each candidate on some episodes, judge it on others, and pick one."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalgcrl.data.goal import Goal
+from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.errors import InputError
+from causalgcrl.evaluation.candidates import CLONES
+from causalgcrl.evaluation.evaluator import Evaluator
+from causalgcrl.policies.base import Policy
+from causalgcrl.runner import Runner
+
+VERSION = 1
+FIGURES = ["value", "low", "high", "gain", "gain_low"]
+RETRIED = 2
+
+
+@dataclass(eq=False)
+class Contest:
+    """The runner's task. A job names a learner, and which of two halves it is fitted on.
+
+    Parameters
+    ----------
+    makers : dict
+        Makes each learner, by name.
+    halves : tuple of Trajectories
+        The two sets of episodes.
+    goal : Goal
+        What counts as success.
+    settings : dict
+        The keywords of `Evaluator`.
+    """
+
+    makers: dict[str, Callable[[], Policy]]
+    halves: tuple[Trajectories, Trajectories]
+    goal: Goal
+    settings: dict[str, Any]
+    evaluators: dict[int, Evaluator] = field(default_factory=dict)
+    __name__ = "contest"
+
+    def __call__(self, learner: str, half: int, key: str) -> list[dict[str, Any]]:
+        try:
+            policy = self.makers[learner]().fit(self.halves[half])
+            if half not in self.evaluators:
+                self.evaluators[half] = Evaluator(self.halves[1 - half], self.goal, **self.settings)
+            result = self.evaluators[half].evaluate(policy)
+        except InputError as error:
+            return [{"verdict": "unsupported", "note": str(error)}]
+        if result.value and result.gain:
+            figures = [*result.value, *result.gain[:2]]
+        elif result.ratio:
+            figures = [*result.ratio, result.ratio.value - 1, result.ratio.low - 1]
+        else:
+            return [{"verdict": result.verdict, "note": result.reason}]
+        return [dict(zip(FIGURES, figures, strict=True), verdict=result.verdict, note="")]
+
+    def run(self, runner: Runner, key: str) -> tuple[pd.DataFrame, str | None]:
+        """Every candidate's figures, and the best that surely beats the behaviour policy.
+
+        If none does on one half, the likeliest are fitted and judged the other way round too, and
+        the two gains are averaged. `key` names the settings, for the runner's saved jobs.
+        """
+        key = hashlib.sha256(key.encode() + b"".join(map(_digest, self.halves))).hexdigest()
+        table = self._table(runner, list(self.makers), 0, key)
+        ranked = self.ranked(table)
+        sure = ranked.index[(ranked["gain_low"] > 0) & (ranked.index != CLONES[0])]
+        hopeful = ranked.index[(ranked["gain"] > 0) & (ranked.index != CLONES[0])][:RETRIED]
+        # A surer bet is not worth having if a likelier one may be much better.
+        if len(hopeful) and not (len(sure) and sure[0] == hopeful[0]):
+            again = self._table(runner, list(hopeful), 1, key).dropna(subset="gain")
+            table.update(_pooled(table.loc[again.index], again))
+            ranked = self.ranked(table)
+            sure = ranked.index[(ranked["gain_low"] > 0) & (ranked.index != CLONES[0])]
+        return table, next(iter(sure), None)
+
+    def untried(self, why: str) -> pd.DataFrame:
+        """The table of candidates if no contest is held."""
+        blank = dict.fromkeys(FIGURES, np.nan) | {"verdict": "unsupported", "note": why}
+        return pd.DataFrame(blank, index=pd.Index(list(self.makers), name="learner"))
+
+    @staticmethod
+    def ranked(table: pd.DataFrame) -> pd.DataFrame:
+        """The judged candidates, best first. A wide interval counts a little against one."""
+        merit = (3 * table["gain"] + table["gain_low"]).dropna()
+        return table.loc[merit.sort_values(ascending=False, kind="stable").index]
+
+    def _table(self, runner: Runner, names: list[str], half: int, key: str) -> pd.DataFrame:
+        jobs = [{"learner": name, "half": half, "key": key} for name in names]
+        rows = runner.run(self, jobs, version=VERSION)
+        table = rows.reindex(columns=["learner", *FIGURES, "verdict", "note"]).set_index("learner")
+        table = table.reindex(names).astype(dict.fromkeys(FIGURES, float) | {"verdict": object, "note": object})
+        return table.fillna({"verdict": "unsupported", "note": "Time ran out."})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker fits its own models."""
+        return vars(self) | {"evaluators": {}}
+
+
+def _pooled(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """The mean of two estimates from separate episodes, whose margins add in quadrature."""
+    pooled = (one[FIGURES] + other[FIGURES]) / 2
+    for end, center, sign in ("low", "value", -1), ("high", "value", 1), ("gain_low", "gain", -1):
+        margins = one[end] - one[center], other[end] - other[center]
+        pooled[end] = pooled[center] + sign * np.hypot(*margins) / 2
+    return pooled.assign(verdict=np.where(pooled["gain_low"] > 0, "improves", "inconclusive"))
+
+
+def _digest(data: Trajectories) -> bytes:
+    digest = hashlib.sha256()
+    for value in (getattr(data, one.name) for one in fields(data)):
+        if isinstance(value, np.ndarray):
+            digest.update(np.ascontiguousarray(value))
+    return digest.digest() + repr((data.state_names, data.goal_names, data.categories)).encode()

@@ -1,0 +1,140 @@
+"""From a log to a policy, with an estimate that its choice has not flattered."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from causalgcrl.data.goal import Goal, Target
+from causalgcrl.data.reading import read_trajectories
+from causalgcrl.data.relabelling import Strategy
+from causalgcrl.errors import InputError, suggest
+from causalgcrl.evaluation.actors import actor
+from causalgcrl.evaluation.candidates import CLONES, candidates
+from causalgcrl.evaluation.contest import Contest
+from causalgcrl.evaluation.describing import RuleTree
+from causalgcrl.evaluation.evaluator import Evaluator
+from causalgcrl.evaluation.trained import TrainedPolicy
+from causalgcrl.files import PathLike
+from causalgcrl.learners.crossfit import assign_folds
+from causalgcrl.runner import Runner
+
+FOLDS = 5
+"""Two folds fit the candidates and two choose among them. All four refit the winner, and the last
+judges it."""
+
+
+def train(
+    data: Any,
+    *,
+    relabel: Strategy = "future",
+    target: Target | None = None,
+    tolerance: float | None = None,
+    radius: float | None = None,
+    horizon: int | None = None,
+    population_success: float | None = None,
+    gamma: float | None = None,
+    learner: str | None = None,
+    minutes: float | None = None,
+    jobs: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+    seed: int = 0,
+    **columns: Any,
+) -> TrainedPolicy:
+    """Fit several learners to a log, and return the one that surely does best.
+
+    If none is surely better than the behaviour policy, it returns a clone of that, and says so.
+
+    Parameters
+    ----------
+    data : path, DataFrame or Trajectories
+        The log, as `read_trajectories` takes it.
+    relabel, target, tolerance, radius, horizon, population_success, gamma
+        As for `evaluate`.
+    learner : str, optional
+        Train this candidate alone, whatever its estimate: `behavior`, `behavior-greedy`,
+        `cloning`, `debiased`, `fqi`, `fqi-history`, `cells`, `model-based`, or on a log of
+        successes `from-successes` and `from-successes-history`.
+    minutes : float, optional
+        Finish in about this long. No candidate starts after half of it.
+    jobs : path-like, optional
+        A folder that keeps each candidate's result, so that a rerun resumes.
+    workers : int, optional
+        How many candidates to fit at a time; by default one for each core.
+    scheduler : str, optional
+        The address of a Dask scheduler to fit them on.
+    progress : bool
+        Whether to show a progress bar on standard error.
+    seed : int
+        Fixes the split into episodes, and every fit.
+    **columns
+        The column options of `read_trajectories`.
+
+    Returns
+    -------
+    TrainedPolicy
+    """
+    if minutes is not None and not minutes > 0:
+        raise InputError(f"minutes is {minutes}. Give a positive number.")
+    runner = Runner(jobs, workers, scheduler, minutes and minutes / 2, progress)
+    log = read_trajectories(data, seed=seed, **columns)
+    goal = Goal.of(log, relabel, target, tolerance=tolerance, radius=radius)
+    settings: dict[str, Any] = {"population_success": population_success, "gamma": gamma, "seed": seed}
+    whole = Evaluator(log, goal, horizon=horizon, **settings)
+    population = whole.population
+    if (groups := population.groups.max() + 1) < FOLDS:
+        raise InputError(f"{log.source} has {groups} episodes or clusters, and train needs {FOLDS}.")
+    settings["horizon"] = population.horizon
+    options = {"relabel": relabel, "target": target, "tolerance": tolerance, "radius": radius}
+    makers = candidates(
+        log,
+        goal,
+        options | {"seed": seed},
+        population.horizon,
+        only_successes=population.only_successes,
+        minutes=minutes and minutes / 4,
+    )
+    if learner is not None and learner not in makers:
+        raise InputError(f"{learner!r} is no learner for this log. {suggest(learner, makers)}")
+    fold, weighted = assign_folds(population.groups, FOLDS, seed), population.data
+    problem = whole.problem()
+    if learner or problem:
+        makers = {name: makers[name] for name in ([learner] if learner else CLONES)}
+    halves = weighted.select(fold < 2), weighted.select((fold == 2) | (fold == 3))
+    contest = Contest(makers, halves, goal, settings)
+    if learner or problem:
+        table, winner = contest.untried(problem or "It was named, so nothing was compared."), learner
+    else:
+        table, winner = contest.run(runner, repr((options, settings, minutes)))
+    if learner:
+        reason = f"This is the {learner} learner, as asked."
+    elif winner:
+        reason = f"The {winner} learner is the best of {len(table)} candidates."
+    else:
+        reason = "No candidate is surely better than the behaviour policy, so this is a clone of it."
+        # A dose's spread is noise, but a choice between actions may be a strategy.
+        winner = CLONES[log.action_table is None]
+    with threadpool_limits(1):
+        policy = makers[winner]().fit(fitted := weighted.select(fold < 4))
+        act = actor(policy, whole.schema, goal)
+        tree = RuleTree(whole.schema, goal).fit(act, fitted, population.goals, np.random.default_rng(seed))
+    judge = whole if problem else Evaluator(weighted.select(fold == 4), goal, **settings)
+    results = judge.compare({"The policy": policy, "tree": tree})
+    evaluation = results["The policy"]
+    if population.selection.failed is not None:
+        evaluation = replace(evaluation, assumptions=(*evaluation.assumptions, population.selection.assumption))
+    return TrainedPolicy(
+        policy,
+        winner,
+        reason,
+        evaluation,
+        table.drop(columns=["gain", "gain_low"]).reset_index(),
+        str(tree),
+        tree.agreement,
+        results["tree"].value,
+    )
