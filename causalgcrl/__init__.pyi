@@ -1,4 +1,5 @@
 from .auditing import audit as audit
+from .data import Goal as Goal
 from .data import History as History
 from .data import Trajectories as Trajectories
 from .data import read_table as read_table
@@ -7,6 +8,7 @@ from .data import relabel as relabel
 from .errors import InputError as InputError
 from .estimation import estimate as estimate
 from .evaluation import evaluate as evaluate
+from .evaluation import train as train
 from .graph import build_graph as build_graph
 from .graph import check_graph as check_graph
 from .graph import check_recoverability as check_recoverability
@@ -17,6 +19,6 @@ from .graph import read_graph as read_graph
 from .graph import recoverability_table as recoverability_table
 from .intervals import Estimate as Estimate
 from .policies import load_policy as load_policy
+from .policies import recommend as recommend
 from .sem import LinearSEM as LinearSEM
 from .sem import fit_sem as fit_sem
-from .evaluation import train as train

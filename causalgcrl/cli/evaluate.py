@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from causalgcrl.cli.options import INPUT, OUTPUT, bias_options, goal_options, log_options, output_format
+from causalgcrl.cli.options import (
+    INPUT,
+    OUTPUT,
+    bias_options,
+    goal_options,
+    log_options,
+    output_format,
+)
 
 
 @click.command()

@@ -102,6 +102,22 @@ goal_options = _together(
 """Adds `relabel`, `target`, `radius`, `tolerance` and `horizon`."""
 
 
+bias_options = _together(
+    click.option(
+        "--population-success",
+        type=float,
+        metavar="SHARE",
+        help="The success rate before any episodes were dropped from the log.",
+    ),
+    click.option(
+        "--gamma",
+        type=float,
+        help="Allow the chance of being kept, or treated, to vary this much with what is hidden.",
+    ),
+)
+"""Adds `population_success` and `gamma`."""
+
+
 def output_format(*others: str) -> Decorator:
     """Add --format, which the command receives as `form`.
 

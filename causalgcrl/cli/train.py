@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from causalgcrl.cli.options import INPUT, OUTPUT, bias_options, goal_options, log_options, output_format
+from causalgcrl.cli.options import (
+    INPUT,
+    OUTPUT,
+    bias_options,
+    goal_options,
+    log_options,
+    output_format,
+)
 
 
 @click.command()
@@ -16,13 +23,17 @@ from causalgcrl.cli.options import INPUT, OUTPUT, bias_options, goal_options, lo
 @goal_options
 @bias_options
 @click.option("--learner", metavar="NAME", help="Train this candidate alone.")
-@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Finish in about this long.")
+@click.option(
+    "--minutes", type=click.FloatRange(0, min_open=True), help="Finish in about this long."
+)
 @click.option(
     "--jobs",
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder for each candidate's result. A rerun resumes from it.",
 )
-@click.option("--workers", type=click.IntRange(1, 1024), help="Fits at a time.  [default: one a core]")
+@click.option(
+    "--workers", type=click.IntRange(1, 1024), help="Fits at a time.  [default: one a core]"
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Fit the candidates on this Dask scheduler.")
 @click.option("--seed", type=click.IntRange(0, 2**30), default=0, help="Fixes every fit.")
 @output_format()

@@ -9,3 +9,4 @@ from .relabelling import relabel as relabel
 from .schema import Schema as Schema
 from .trajectories import Note as Note
 from .trajectories import Trajectories as Trajectories
+from .wide import to_long as to_long

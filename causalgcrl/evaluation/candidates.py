@@ -40,7 +40,9 @@ def candidates(
     minutes : float, optional
         The most that the slowest learner may take.
     """
-    imitate = options | ({"relabel": "return"} if goal.kind == "mean_return" else {})
+    imitate: dict[str, Any] = options | (
+        {"relabel": "return"} if goal.kind == "mean_return" else {}
+    )
     found: dict[str, Callable[[], Policy]] = {
         "behavior": partial(policies.Cloning, hindsight=False, sampled=True, **options),
         "behavior-greedy": partial(policies.Cloning, hindsight=False, **options),
@@ -52,7 +54,9 @@ def candidates(
     if only_successes:
         if discrete and data.propensity is not None:
             found["from-successes"] = partial(policies.FromSuccesses, **options)
-            found["from-successes-history"] = partial(policies.FromSuccesses, history=True, **options)
+            found["from-successes-history"] = partial(
+                policies.FromSuccesses, history=True, **options
+            )
         return found
     if discrete and goal.kind != "any" and horizon <= MAX_FQI_STEPS:
         found["fqi"] = partial(policies.FQI, horizon=horizon, **options)

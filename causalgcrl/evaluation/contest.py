@@ -96,7 +96,9 @@ class Contest:
         jobs = [{"learner": name, "half": half, "key": key} for name in names]
         rows = runner.run(self, jobs, version=VERSION)
         table = rows.reindex(columns=["learner", *FIGURES, "verdict", "note"]).set_index("learner")
-        table = table.reindex(names).astype(dict.fromkeys(FIGURES, float) | {"verdict": object, "note": object})
+        table = table.reindex(names).astype(
+            dict.fromkeys(FIGURES, float) | {"verdict": object, "note": object}
+        )
         return table.fillna({"verdict": "unsupported", "note": "Time ran out."})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -117,5 +119,5 @@ def _digest(data: Trajectories) -> bytes:
     digest = hashlib.sha256()
     for value in (getattr(data, one.name) for one in fields(data)):
         if isinstance(value, np.ndarray):
-            digest.update(np.ascontiguousarray(value))
+            digest.update(value.tobytes())
     return digest.digest() + repr((data.state_names, data.goal_names, data.categories)).encode()

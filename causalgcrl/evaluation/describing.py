@@ -59,11 +59,15 @@ class RuleTree:
         settings = {"max_leaf_nodes": LEAVES, "min_impurity_decrease": 0.004, "random_state": 0}
         self.scale = np.nanstd(data.actions, axis=0) + 1e-12
         if self.schema.action_table is None:
-            self.tree = DecisionTreeRegressor(**settings).fit(inputs[~held], actions[~held] / self.scale)
+            self.tree = DecisionTreeRegressor(**settings).fit(
+                inputs[~held], actions[~held] / self.scale
+            )
         else:
             codes = self.schema.action_codes(actions[~held])
             self.tree = DecisionTreeClassifier(**settings).fit(inputs[~held], codes)
-        misses = np.abs(self._actions(self.tree.apply(inputs)) - actions)[held if held.any() else ~held]
+        misses = np.abs(self._actions(self.tree.apply(inputs)) - actions)[
+            held if held.any() else ~held
+        ]
         allowed = NEAR * self.scale * (self.schema.action_table is None)
         self.agreement = float((misses <= allowed).all(axis=1).mean())
         return self
@@ -91,15 +95,19 @@ class RuleTree:
                     columns[f"goal − {name}"] = wanted - columns[name]
         for name in labels.keys() & set(names):
             codes = columns.pop(name)
-            columns |= {f"{name} is {x}": codes == k for k, x in enumerate(labels[name][:MAX_LABELS])}
+            columns |= {
+                f"{name} is {x}": codes == k for k, x in enumerate(labels[name][:MAX_LABELS])
+            }
         return dict(sorted(columns.items())) | {"step": np.full(len(now), history.step)}
 
-    def _actions(self, nodes: Any) -> Floats:
+    def _actions(self, nodes: Any) -> Any:
         values = self.tree.tree_.value[nodes]
         if self.schema.action_table is not None:
             return np.asarray(self.schema.action_table[self.tree.classes_[values[:, 0].argmax(1)]])
         actions = values[:, :, 0] * self.scale
-        return np.where(np.isin(self.schema.action_names, [*self.schema.categories]), actions.round(), actions)
+        return np.where(
+            np.isin(self.schema.action_names, [*self.schema.categories]), actions.round(), actions
+        )
 
     def _lines(self, node: int) -> list[str]:
         tree, names = self.tree.tree_, self.schema.action_names

@@ -11,7 +11,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from causalgcrl.data.goal import Goal, Target
-from causalgcrl.data.propensities import taken_propensity
 from causalgcrl.data.reading import read_trajectories
 from causalgcrl.data.relabelling import Strategy
 from causalgcrl.data.schema import Schema
@@ -33,8 +32,7 @@ MARGIN = 0.2
 than half this many standard deviations to the return."""
 GAMMAS = (1.0, 1.02, 1.05, 1.1, 1.2, 1.3, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0)
 SENSITIVITY = (
-    "Γ is the most that the chance of being kept, or of being treated, may differ between episodes "
-    "with the same logged history (Rosenbaum's model), to first order at each step."
+    "Γ bounds how the chance of being kept, or treated, differs between like episodes (Rosenbaum)."
 )
 
 
@@ -205,7 +203,7 @@ def _verdict(gain: Estimate, slight: float) -> str:
 
 
 @overload
-def evaluate(policy: Mapping[str, Any], data: Any, **options: Any) -> Comparison: ...  # type: ignore[overload-overlap]
+def evaluate(policy: Mapping[str, Any], data: Any, **options: Any) -> Comparison: ...
 @overload
 def evaluate(policy: Any, data: Any, **options: Any) -> Evaluation: ...
 def evaluate(

@@ -98,6 +98,8 @@ class Measure:
         low, high = min(low, value), max(high, value)
         down, up = self.shifts(gamma) if gamma > 1 else (0, 0)
         found = Estimate(
-            float(value), float(low - self.below - self.misfit + down), float(high + self.above + self.misfit + up)
+            float(value),
+            float(low - self.below - self.misfit + down),
+            float(high + self.above + self.misfit + up),
         )
         return found.clip() if share else found

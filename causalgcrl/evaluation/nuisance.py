@@ -43,6 +43,6 @@ def _folded(
         if seen.any() and not seen.all():
             network = Network(inputs[seen], bias, rng, (32, 32))
             options = {"held": part[seen] < FOLDS, "weights": weights[seen], "updates": 240}
-            network.fit(inputs[seen], targets[seen], loss, rng, **options)  # type: ignore[arg-type]
+            network.fit(inputs[seen], targets[seen], loss, rng, **options)
             outputs[~seen] = network(inputs[~seen])
     return outputs

@@ -84,7 +84,7 @@ class Outcomes:
             blocks.append(earned.to_numpy()[rows, None] / (returns(data).std() or 1))
         inputs, held = np.hstack(blocks, dtype=np.float32), held_out(data, rng)[rows]
         network = Network(inputs, logit([leaves.mean().clip(1e-4, 0.99)]), rng, (32, 32))
-        network.fit(inputs, leaves[:, None], logistic, rng, held=held, updates=300)
+        network.fit(inputs, 1.0 * leaves[:, None], logistic, rng, held=held, updates=300)
         hazard = expit(network(inputs)[:, 0]).clip(max=MAX_HAZARD)
         later = pd.Series(-np.log1p(-hazard[::-1])).groupby(episode[::-1]).cumsum().to_numpy()
         known, outcomes = ~self.censored[episode], self.logged[episode]
@@ -94,7 +94,7 @@ class Outcomes:
         mean, spread = np.average(outcomes[known], weights=stand_for), outcomes[known].std()
         network, targets = Network(inputs, np.zeros(1), rng, (32, 32)), (outcomes - mean) / spread
         options = {"held": held[known], "weights": stand_for, "updates": 300}
-        network.fit(inputs[known], targets[known, None], squared, rng, **options)  # type: ignore[arg-type]
+        network.fit(inputs[known], targets[known, None], squared, rng, **options)
         return hazard, mean + spread * network(inputs)[:, 0]
 
 

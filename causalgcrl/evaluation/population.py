@@ -64,7 +64,9 @@ class Population:
         self.selection = find_selection(data, outcome, binary, population_success, self.groups, rng)
         self.only_successes = binary and bool(outcome.all()) and population_success != 1
         weights = self.selection.weights
-        self.data = replace(data, weight=weights[data.episode])
+        self.data = (
+            data if self.selection.failed is None else replace(data, weight=weights[data.episode])
+        )
         self.behavior = {
             name: Measure.mean_of(found.uncensored(data, weights, rng), weights, found.logged)
             for name, found in self.outcomes.items()
@@ -81,12 +83,12 @@ class Population:
         found, outcome = [self.selection.assumption], self.outcomes[self.main]
         if outcome.censored.any():
             found.append(
-                f"{outcome.censored.sum():,} episodes were cut short for reasons that the log shows."
+                f"{outcome.censored.sum():,} episodes were cut short, for reasons in the log."
             )
             naive = np.average(outcome.logged, weights=self.selection.weights)
             if not self.flagged and abs(naive - self.behavior[self.main].value) > 0.005:
                 found[-1] += (
-                    f" If they ended for good, behaviour scores {naive:.3f}: flag them with --terminal."
+                    f" If they ended for good, behaviour scores {naive:.3f}: use --terminal."
                 )
         if not np.isfinite(self.data.states).all():
             found.append("Missing values are missing at random.")

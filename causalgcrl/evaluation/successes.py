@@ -46,7 +46,8 @@ def success_ratio(
             np.isnan(chance[rows]), 1, agrees / np.fmax(chance[rows], SMALLEST_PROPENSITY)
         )
         values = ratios[some] * ratio[:, None]
-        leaf = int(MATCHES * max(ratio @ ratio, 1) / max(ratio.sum(), 1) ** 2 * len(some)) + 1
+        effective_size = max(float(ratio.sum()), 1) ** 2 / max(float(ratio @ ratio), 1)
+        leaf = int(MATCHES * len(some) / effective_size) + 1
         inputs = np.column_stack([features.of_log(data, rows), asked])
         tree = DecisionTreeRegressor(min_samples_leaf=leaf, random_state=0)
         cell = tree.fit(inputs, values[:, 0]).apply(inputs)

@@ -84,11 +84,15 @@ def train(
     runner = Runner(jobs, workers, scheduler, minutes and minutes / 2, progress)
     log = read_trajectories(data, seed=seed, **columns)
     goal = Goal.of(log, relabel, target, tolerance=tolerance, radius=radius)
-    settings: dict[str, Any] = {"population_success": population_success, "gamma": gamma, "seed": seed}
+    settings: dict[str, Any] = {
+        "population_success": population_success,
+        "gamma": gamma,
+        "seed": seed,
+    }
     whole = Evaluator(log, goal, horizon=horizon, **settings)
     population = whole.population
     if (groups := population.groups.max() + 1) < FOLDS:
-        raise InputError(f"{log.source} has {groups} episodes or clusters, and train needs {FOLDS}.")
+        raise InputError(f"{log.source} has {groups} episodes or clusters. It takes {FOLDS}.")
     settings["horizon"] = population.horizon
     options = {"relabel": relabel, "target": target, "tolerance": tolerance, "radius": radius}
     makers = candidates(
@@ -108,26 +112,32 @@ def train(
     halves = weighted.select(fold < 2), weighted.select((fold == 2) | (fold == 3))
     contest = Contest(makers, halves, goal, settings)
     if learner or problem:
-        table, winner = contest.untried(problem or "It was named, so nothing was compared."), learner
+        table, winner = (
+            contest.untried(problem or "It was named, so nothing was compared."),
+            learner,
+        )
     else:
         table, winner = contest.run(runner, repr((options, settings, minutes)))
-    if learner:
-        reason = f"This is the {learner} learner, as asked."
-    elif winner:
-        reason = f"The {winner} learner is the best of {len(table)} candidates."
-    else:
-        reason = "No candidate is surely better than the behaviour policy, so this is a clone of it."
+    if not winner:
+        reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
         # A dose's spread is noise, but a choice between actions may be a strategy.
         winner = CLONES[log.action_table is None]
+    else:
+        why = "as asked" if learner else f"the best of {len(table)} candidates"
+        reason = f"This is the {winner} learner, {why}."
     with threadpool_limits(1):
         policy = makers[winner]().fit(fitted := weighted.select(fold < 4))
         act = actor(policy, whole.schema, goal)
-        tree = RuleTree(whole.schema, goal).fit(act, fitted, population.goals, np.random.default_rng(seed))
+        tree = RuleTree(whole.schema, goal).fit(
+            act, fitted, population.goals, np.random.default_rng(seed)
+        )
     judge = whole if problem else Evaluator(weighted.select(fold == 4), goal, **settings)
     results = judge.compare({"The policy": policy, "tree": tree})
     evaluation = results["The policy"]
     if population.selection.failed is not None:
-        evaluation = replace(evaluation, assumptions=(*evaluation.assumptions, population.selection.assumption))
+        evaluation = replace(
+            evaluation, assumptions=(*evaluation.assumptions, population.selection.assumption)
+        )
     return TrainedPolicy(
         policy,
         winner,

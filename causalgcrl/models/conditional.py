@@ -44,7 +44,15 @@ class Sample:
     weights: Floats
     train: Bools
 
-    def fit(self, name: str, mean: Mean | None, rng: Rng, scale: Mean | None = None, *, fine: bool = False) -> Conditional:
+    def fit(
+        self,
+        name: str,
+        mean: Mean | None,
+        rng: Rng,
+        scale: Mean | None = None,
+        *,
+        fine: bool = False,
+    ) -> Conditional:
         """The distribution around a mean, or with None, that of the donors' own targets.
 
         The name `trees` asks for the best splits, which suit targets that jump at a threshold.

@@ -45,7 +45,7 @@ class Coverage:
         """The doubt about each step."""
         points = self._points(states, actions)
         if self.index is not None:
-            return (self.index(points) == len(self.index) - 1).astype(float)
+            return np.asarray(self.index(points) == len(self.index) - 1, dtype=float)
         excess = np.maximum(self.tree.query(points, eps=0.5)[0] - self.usual, 0)
         doubt = 1 - np.exp(-((excess / REACH) ** 2))
         if self.discrete:

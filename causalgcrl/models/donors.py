@@ -130,7 +130,7 @@ class Counts:
         pair, state = self._cells(self.inputs)
 
         def others(*keys: Floats | Ints) -> Ints:
-            cells = np.column_stack(keys)
+            cells = np.column_stack(keys).astype(float)
             cell = StateIndex(cells)(cells)
             return np.asarray(np.bincount(cell)[cell] - 1)
 

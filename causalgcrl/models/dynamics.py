@@ -66,7 +66,7 @@ class FittedModel(Simulator[Ints]):
         self.drivers = drivers(data, data.goal_names if scored else (), rng)
         self.features = Features(data, step=True, lags=LAGS, means=True, only=self.drivers)
         self.schema = self.features.schema
-        self.complete = fresh[:, np.isin(data.state_names, self.drivers)].all(axis=1)
+        self.complete = np.asarray(fresh[:, np.isin(data.state_names, self.drivers)].all(axis=1))
         self.weights = np.ones(len(data)) if data.weight is None else data.weight
         self.reweighting = deconfounding(data, rng)
         index = np.flatnonzero(followup.steps(data))
@@ -156,7 +156,8 @@ class FittedModel(Simulator[Ints]):
         results = []
         for following, lent in moves:
             donors = np.column_stack([lent, np.full((len(now), 3), NOBODY)])
-            rewards, ended, left = np.zeros(len(now)), *np.zeros((2, len(now)), dtype=bool)
+            rewards: Floats = np.zeros(len(now))
+            ended, left = np.zeros((2, len(now)), dtype=bool)
             if self.outcome:
                 inputs = self.outcome.inputs(blocks, taken, self._after(now, following, hidden))
                 ((values, donors[:, 1]),) = self.outcome.draw(inputs, rng)
@@ -182,7 +183,7 @@ class FittedModel(Simulator[Ints]):
         if table is not None and len(table) > 3:
             columns.append(self.features.actions(actions)[:, : len(self.features.actions.numeric)])
         if table is None and self.forced.any():
-            columns.append(np.isnan(actions).any(axis=1, keepdims=True))
+            columns.append(np.isnan(actions.sum(axis=1, keepdims=True)).astype(float))
         return np.hstack(columns, dtype=np.float32)
 
     def _fit(self, rows: Rows, fresh: Bools, rng: Rng) -> None:
@@ -217,7 +218,9 @@ class FittedModel(Simulator[Ints]):
         if (left := ended & ~linked).any():
             self.leaving = part(rows, [left], None, False)
         if (blind := left | (last & ~linked & self._ends_unseen)).any():
-            self.blind = part(rows.where(blind), [rewards[index[blind]]], left[blind, None], True)
+            self.blind = part(
+                rows.where(blind), [rewards[index[blind]]], 1.0 * left[blind, None], True
+            )
 
     @cached_property
     def _behavior(self) -> Part:

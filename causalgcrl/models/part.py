@@ -126,7 +126,9 @@ class Part:
         if self.amounts.any():
             errors = targets - network(sample.inputs)
             smooth = self.amounts & (np.nan_to_num(targets) % 1 != 0).any(axis=0)
-            scale = spread(sample.inputs, errors, sample.train, smooth, rng) if smooth.any() else None
+            scale = (
+                spread(sample.inputs, errors, sample.train, smooth, rng) if smooth.any() else None
+            )
             rivals.append(sample.fit("linear", self._masked(line), rng, scale))
             rivals.append(sample.fit("network", self._masked(network), rng, scale))
         rivals = sample.closest(rivals, rng)
@@ -196,7 +198,7 @@ def _errors(sample: Sample, mean: Mean) -> Floats:
     """The log of each column's mean absolute error on the held-out rows."""
     targets = sample.targets[~sample.train]
     errors = np.abs(np.nan_to_num(targets - mean(sample.inputs[~sample.train]))).mean(axis=0)
-    return np.log(errors + typical_size(targets) / 100)
+    return np.asarray(np.log(errors + typical_size(targets) / 100))
 
 
 def _settles(model: Conditional, sample: Sample, rng: Rng) -> bool:

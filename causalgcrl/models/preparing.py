@@ -48,8 +48,7 @@ def deconfounding(data: Trajectories, rng: Rng) -> Floats:
     it. These weights make it independent of the action again. Otherwise they are all about 1.
     """
     weights, propensity = np.ones(len(data)), taken_propensity(data)
-    rows = [] if propensity is None else np.flatnonzero(np.isfinite(propensity))
-    if propensity is None or len(rows) < 50:
+    if propensity is None or len(rows := np.flatnonzero(np.isfinite(propensity))) < 50:
         return weights
     features = Features(data, step=True)
     inputs = np.hstack([features.of_log(data, rows), features.action(data.actions[rows])])

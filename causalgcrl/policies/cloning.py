@@ -51,6 +51,7 @@ class Cloning(NeuralPolicy):
         goal = self._prepare(data)
         rows = np.sort(self.rng_.permutation(data.decisions)[:MAX_ROWS])
         updates = self.updates or int(np.clip(PASSES * len(rows) // BATCH, 600, 12_000))
+        goals: Floats | None
         if self.hindsight:
             copies = 1 if self.relabel in ("final", "return") else min(MAX_ROWS // len(rows), 8)
             drawn = relabel(data, self.relabel, rows=rows, copies=copies, seed=self.rng_)
@@ -61,7 +62,7 @@ class Cloning(NeuralPolicy):
             steps = data.step[rows]
             if goal.kind == "mean_return" and self.relabel == "return":
                 order = np.argsort(steps, kind="stable")
-                parts = np.split(goals[order], np.flatnonzero(np.diff(steps[order])) + 1)
+                parts = np.split(drawn.goals[order], np.flatnonzero(np.diff(steps[order])) + 1)
                 self.ambition_ = np.array([np.quantile(part, AMBITION) for part in parts])
         else:
             logged = self._logged_goals(data) if goal.kind == "logged" else None

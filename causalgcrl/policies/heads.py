@@ -47,7 +47,8 @@ class Softmax:
 
     def rarity(self, outputs: Floats, choices: Floats) -> Floats:
         """By how much a choice's log chance falls under that of a twentieth of an even share."""
-        return np.maximum(self.loss(outputs, choices)[0] - np.log(20 * len(self.bias)), 0)
+        excess = self.loss(outputs, choices)[0] - np.log(20 * len(self.bias))
+        return np.asarray(np.maximum(excess, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Gaussian:
 
     def entropy_gradient(self, outputs: Floats) -> Floats:
         """The direction in which the distribution spreads."""
-        return np.repeat(np.float32([[0, 1]]), len(self.center), axis=1)
+        return np.repeat(np.array([[0, 1]], np.float32), len(self.center), axis=1)
 
     def rarity(self, outputs: Floats, choices: Floats) -> Floats:
         """By how much a choice lies beyond three standard deviations."""

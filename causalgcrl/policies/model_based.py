@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalgcrl.arrays import Bools, Floats, Ints, Rng
+from causalgcrl.arrays import Bools, Floats, Ints, Numbers, Rng
 from causalgcrl.data.goal import returns
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
@@ -208,7 +208,7 @@ class _Practice(Tracked):
         following = super().step(history, hidden, actions, rng)
         after, goal = self.progress, self.model.goal
         if after.targets is None:
-            reward = following.rewards / self._return_scale
+            reward: Numbers = following.rewards / self._return_scale
         else:
             if goal.strategy == "return":
                 miss = np.maximum(after.targets[:, 0] - after.earned, 0) / self._return_scale
