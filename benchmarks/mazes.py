@@ -15,9 +15,9 @@ import numpy as np
 import causalgcrl as cg
 from causalgcrl.policies.cells import CellPlanner
 
-PROTOCOL = runpy.run_path(str(Path(__file__).parents[2] / "shared/acceptance/mazes.py"))
+PROTOCOL = runpy.run_path(str(Path(__file__).resolve().parents[2] / "shared/acceptance/mazes.py"))
 SETS = ["teleport-navigate", "teleport-stitch", "medium-navigate", "large-navigate", "giant-stitch"]
-SEED = 10
+SEED = 20
 
 
 def three_quarters(name):

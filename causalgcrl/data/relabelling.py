@@ -19,14 +19,24 @@ Strategy = Literal["final", "future", "episode", "random", "return"]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Relabelled:
-    """Rows of a log, each with a hindsight goal."""
+    """Rows of a log, each with a hindsight goal.
+
+    Parameters
+    ----------
+    rows : ndarray
+        The rows.
+    goals : ndarray of shape (rows, goal columns)
+        Their goals, with labels as codes.
+    goal_rows : ndarray
+        The row that achieved each goal; for `return`, the episode's last.
+    success : ndarray
+        Whether the step lands on its goal. In a task that stops there, it ends the episode.
+    """
 
     rows: Ints
     goals: Floats
     goal_rows: Ints
-    """The row that achieved each goal; for `return`, the episode's last."""
     success: Bools
-    """Whether the step lands on its goal. In a task that stops there, it ends the episode."""
 
 
 def relabel(
@@ -38,11 +48,27 @@ def relabel(
     radius: float = 0.0,
     seed: int | Rng = 0,
 ) -> Relabelled:
-    """Draw `copies` goals for each of `rows`, by default every row with an action.
+    """Draw plain hindsight goals, which favour lucky steps. `causalgcrl.relabel` repairs that.
 
     A row with no goal to draw, such as a last step whose outcome was not logged, is left out.
-    A step succeeds when its next state is within Euclidean distance `radius` of the goal.
+
+    Parameters
+    ----------
+    data : Trajectories
+        The log.
+    strategy : {"future", "final", "episode", "random", "return"}
+        Where the goals come from.
+    rows : ndarray, optional
+        The rows to pair. By default, all with an action.
+    copies : int
+        How many goals each gets.
+    radius : float
+        A step succeeds if its next state is within this Euclidean distance of the goal.
+    seed : int or numpy.random.Generator
+        Fixes the draws.
     """
+    from causalgcrl.data.goal import Goal  # That module needs `Strategy`.
+
     rows = np.repeat(np.flatnonzero(data.acted) if rows is None else rows, copies)
     if strategy == "return":
         last = data.bounds[data.episode[rows] + 1] - 1
@@ -52,8 +78,10 @@ def relabel(
     some = low < high
     rows, chosen = rows[some], pool[np.random.default_rng(seed).integers(low[some], high[some])]
     goals = data.achieved[chosen]
-    miss = np.linalg.norm(data.achieved[rows + data.linked[rows]] - goals, axis=1)
-    return Relabelled(rows, goals, chosen, data.linked[rows] & (miss <= radius))
+    tolerance = np.full(goals.shape[1], max(radius, 1e-9) / np.sqrt(goals.shape[1]))
+    goal = Goal(strategy, "any", data.goal_names, None, tolerance, "reaching the hindsight goal")
+    reached = goal.reached(data.achieved[rows + data.linked[rows]], goals)
+    return Relabelled(rows, goals, chosen, data.linked[rows] & reached)
 
 
 def expected_goals(
@@ -61,7 +89,14 @@ def expected_goals(
 ) -> Floats:
     """For every row, the mean of the goals that `relabel` could draw for it, or NaN if none.
 
-    With `features`, a row of them for each row's achieved goal, it is their mean instead.
+    Parameters
+    ----------
+    data : Trajectories
+        The log.
+    strategy : str
+        Where the goals come from.
+    features : ndarray, optional
+        A row of numbers for each row's achieved goal, to average in its place.
     """
     if strategy == "return":
         return _returns_to_go(data)

@@ -3,6 +3,7 @@ from .finite import FiniteMDP as FiniteMDP
 from .finite import frozen_lake as frozen_lake
 from .finite import shortcut as shortcut
 from .icu import ICU as ICU
+from .ledge import Ledge as Ledge
 from .linear import CG1 as CG1
 from .linear import IG1 as IG1
 from .logs import simulate as simulate

@@ -34,6 +34,8 @@ DOUBT = 2
 """Imagined steps, added to each cell and action, that lead to the worst place nearby."""
 DOUBTED, VOTERS, RING = 5, 4, 12
 """How many of the nearest cells count as nearby, choose an action, and take turns in a stall."""
+SURROUNDING = 40
+"""A step that ends beyond this many of the nearest cells is a leap."""
 PATIENCE = 8
 """An episode has stalled if it moved less than a cell's width in this many steps."""
 MAX_PLANNED = 50_000_000
@@ -73,6 +75,7 @@ class CellPlanner(Policy):
     those out. So an action seen n times in a cell leads, with chance 2 / (n + 2), to the worst
     place that any step from the nearest cells ever led to. This is the contamination model of
     robust MDPs [1]_. That loss is charged as a delay, so doubt never reverses a route's progress.
+    A rare leap to a distant cell is doubted again, by its own count and a wider ring of cells.
 
     References
     ----------
@@ -117,7 +120,7 @@ class CellPlanner(Policy):
         offsets = points - self.cover_.centers[cell]
         residuals = np.nan_to_num(data.achieved - self.achieved_[cell])
         self.slopes_ = np.linalg.lstsq(offsets, residuals)[0]
-        for stale in ("_plans", "_nearby"):
+        for stale in ("_plans", "_surroundings"):
             vars(self).pop(stale, None)
 
     def _cover(self, data: Trajectories, points: Floats, steps: int, rng: Rng) -> Cover:
@@ -215,17 +218,30 @@ class CellPlanner(Policy):
         after = np.where(lost, np.inf, steps[table.following])
         worst = np.zeros(len(hit))
         np.maximum.at(worst, table.pair // table.shape[1], after)
-        setback = worst[self._nearby].max(axis=1) - np.where(np.isfinite(steps), steps, 0)
-        loss = 1 - self.discount ** np.maximum(setback, 0)
-        trust = 1 - DOUBT / (self.sizes_ + DOUBT) * loss[:, None]
-        doubted = replace(table, chance=table.chance * trust.ravel()[table.pair])
+        here = np.where(np.isfinite(steps), steps, 0)
+
+        def trust(sizes: Floats, nearby: Ints) -> Floats:
+            setback = np.maximum(worst[nearby].max(axis=1) - here, 0)
+            loss = 1 - self.discount**setback
+            return np.asarray(1 - DOUBT / (sizes + DOUBT) * loss[:, None]).ravel()[table.pair]
+
+        surroundings, leaps = self._surroundings
+        leaping = self.sizes_ * np.bincount(
+            table.pair, table.chance * leaps, self.sizes_.size
+        ).reshape(table.shape)
+        chance = table.chance * trust(self.sizes_, surroundings[:, :DOUBTED])
+        doubted = replace(table, chance=chance * np.where(leaps, trust(leaping, surroundings), 1))
         q = doubted.values(hit, self.discount, guess=self.discount**steps)
         delays = np.log(np.maximum(q, 1e-300)) / np.log(self.discount)
         return np.asarray(delays - delays.min(axis=1, keepdims=True))
 
     @cached_property
-    def _nearby(self) -> Ints:
-        return self.cover_.nearest(self.cover_.centers, 1 if self.exact_ else DOUBTED)
+    def _surroundings(self) -> tuple[Ints, Bools]:
+        """The cells around each cell, the nearest first, and which outcomes leap beyond them."""
+        around = self.cover_.nearest(self.cover_.centers, 1 if self.exact_ else SURROUNDING)
+        origin = self.table_.pair // self.table_.shape[1]
+        inside = (around[origin] == self.table_.following[:, None]).any(axis=1)
+        return around, ~inside & (not self.exact_)
 
     @cached_property
     def _plans(self) -> dict[bytes, tuple[Bools, Floats]]:

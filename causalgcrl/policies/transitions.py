@@ -52,9 +52,14 @@ class Transitions:
         horizon : int, optional
             Later steps are left out. By default it is the longest episode's length.
         """
-        terminal = followed(data)[0].terminal
-        horizon = followed(data, horizon)[1]
+        flagged, longest = followed(data)
+        terminal, horizon = (
+            flagged.terminal,
+            longest if horizon is None else followed(data, horizon)[1],
+        )
         assert terminal is not None
+        if goal.strategy == "return":  # The last step's reward counts, with or without its state.
+            terminal = terminal | (data.step == horizon - 1)
         rows = np.flatnonzero(data.acted & (data.linked | terminal) & (data.step < horizon))
         if data.weight is not None:
             rows = rows[data.weight[rows] > 0]

@@ -29,6 +29,13 @@ def test_the_collider_and_the_path_are_named():
     assert audit_structure("final", "bellman").path == ("U[2]", "S[3]", "S[4]", "G")
 
 
+def test_a_neighbors_goal_opens_no_path():
+    table = structure_table().set_index("strategy")
+    assert table.biased["neighbor"].tolist() == [False, False]
+    graph = relabelling_graph("neighbor")
+    assert cg.check_recoverability(graph, "P(S[3] | S[2], A[2])").verdict == "recoverable"
+
+
 def test_deterministic_dynamics_are_safe():
     assert structure_table().biased.sum() == 8
     assert not structure_table(stochastic=False).biased.any()

@@ -5,23 +5,30 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from causalgcrl.auditing.results import Check, Estimate, Status
+from causalgcrl.auditing.results import Check, Status
 from causalgcrl.auditing.run import audit
 from causalgcrl.data.reading import read_trajectories
 from causalgcrl.data.relabelling import Strategy
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.gift.relabelling.structure import Structure, audit_structure
+from causalgcrl.intervals import Estimate
 
 
 @dataclass(frozen=True, slots=True)
 class BufferAudit:
-    """What a buffer's relabelling can do to Bellman backups, and what it does on these data."""
+    """What a buffer's relabelling can do to Bellman backups, and what it does on these data.
+
+    Parameters
+    ----------
+    structure : Structure
+        The collider and the open path, for dynamics with noise.
+    check : Check
+        The audit's `hindsight` check on the buffer's episodes.
+    """
 
     structure: Structure
-    """The collider and the open path, for dynamics with noise."""
     check: Check
-    """The audit's `hindsight` check on the buffer's episodes."""
 
     @property
     def status(self) -> Status:
@@ -55,10 +62,20 @@ def audit_relabeling(buffer: Any, *, seed: int = 0) -> BufferAudit:
     """Audit GIFT's `ReplayBuffer` or a Stable-Baselines3 `HerReplayBuffer`, under its own strategy.
 
     The buffer is only read. For a log that is not in a buffer, use `causalgcrl.audit`.
+
+    Parameters
+    ----------
+    buffer : ReplayBuffer, HerReplayBuffer or NeighborReplayBuffer
+        A fitted GIFT's `buffer_`, or an agent's `replay_buffer`.
+    seed : int
+        Fixes the audit's draws.
     """
     data, strategy = _contents(buffer)
+    # A neighbour's goals, like random ones, come from other episodes.
+    if borrows := not getattr(buffer, "deterministic", True):
+        strategy = "random"
     check = audit(data, relabel=strategy, checks=["hindsight"], seed=seed).checks["hindsight"]
-    return BufferAudit(audit_structure(strategy, "bellman"), check)
+    return BufferAudit(audit_structure("neighbor" if borrows else strategy, "bellman"), check)
 
 
 def _contents(buffer: Any) -> tuple[Trajectories, Strategy]:

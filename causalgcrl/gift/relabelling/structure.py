@@ -22,21 +22,35 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Learner = Literal["imitation", "bellman"]
+Relabelling = Literal[Strategy, "neighbor"]
 GOAL = "G"
 
 
 @dataclass(frozen=True, slots=True)
 class Structure:
-    """What the graph says about one strategy and one learner."""
+    """What the graph says about one strategy and one learner.
 
-    strategy: Strategy
+    Parameters
+    ----------
+    strategy, learner : str
+        The question.
+    needs : str
+        The independence that keeps luck out of what the learner fits.
+    path : tuple of str or None
+        An open path that breaks it, or None if there is none.
+    collider : str or None
+        The collider that conditioning on the goal opens.
+    reason : str
+        The answer in words.
+    graph : networkx.DiGraph
+        The graph that it was read from.
+    """
+
+    strategy: Relabelling
     learner: Learner
     needs: str
-    """The independence that keeps luck out of what the learner fits."""
     path: tuple[str, ...] | None
-    """An open path that breaks it, or None if there is none."""
     collider: str | None
-    """The collider that conditioning on the goal opens."""
     reason: str
     graph: nx.DiGraph = field(repr=False, compare=False)
 
@@ -50,16 +64,27 @@ class Structure:
 
 
 def relabelling_graph(
-    strategy: Strategy, *, step: int = 2, horizon: int = 4, stochastic: bool = True
+    strategy: Relabelling, *, step: int = 2, horizon: int = 4, stochastic: bool = True
 ) -> nx.DiGraph:
     """An MDP of `horizon` states, and the goal G that `strategy` gives the transition at `step`.
 
     U[t] is the noise of the transition from S[t]. G is marked as the selection node: the rows that
     carry one goal are a selection of the log.
+
+    Parameters
+    ----------
+    strategy : {"final", "future", "episode", "random", "return", "neighbor"}
+        Where the goal comes from.
+    step : int
+        The transition, counted from 1.
+    horizon : int
+        The number of states in an episode.
+    stochastic : bool
+        Whether the dynamics have noise.
     """
-    if strategy not in get_args(Strategy):
+    if strategy not in get_args(Relabelling):
         raise InputError(
-            f"Unknown relabelling {strategy!r}. {suggest(strategy, get_args(Strategy))}"
+            f"Unknown relabelling {strategy!r}. {suggest(strategy, get_args(Relabelling))}"
         )
     if not 1 <= step < horizon:
         raise InputError(f"The step must be from 1 to {horizon - 1}, before the last state.")
@@ -69,6 +94,7 @@ def relabelling_graph(
         "future": [f"S[{t}]" for t in later],
         "episode": [f"S[{t}]" for t in range(2, horizon + 1)],
         "random": ["another episode"],
+        "neighbor": ["another episode", f"S[{step}]", f"A[{step}]"],
         "return": [f"R[{t - 1}]" for t in later],
     }[strategy]
     edges = ["S[t] -> A[t]", "S[t], A[t] -> S[t+1]", *(f"{node} -> {GOAL}" for node in sources)]
@@ -78,7 +104,7 @@ def relabelling_graph(
 
 
 def audit_structure(
-    strategy: Strategy,
+    strategy: Relabelling,
     learner: Learner = "bellman",
     *,
     step: int = 2,
@@ -90,6 +116,13 @@ def audit_structure(
     Imitation fits P(A | S, G), and credits the action with luck unless the two are independent
     given S and G. A Bellman backup averages over P(S' | S, A, G), which is the true dynamics only
     if the luck is independent of G given S and A.
+
+    Parameters
+    ----------
+    strategy, step, horizon, stochastic
+        As for `relabelling_graph`.
+    learner : {"bellman", "imitation"}
+        What is fitted to the relabelled rows.
     """
     if learner not in get_args(Learner):
         raise InputError(f"Unknown learner {learner!r}. {suggest(learner, get_args(Learner))}")
@@ -110,10 +143,16 @@ def audit_structure(
 
 
 def structure_table(*, stochastic: bool = True) -> pd.DataFrame:
-    """`audit_structure` for every strategy and learner."""
+    """`audit_structure` for every strategy and learner.
+
+    Parameters
+    ----------
+    stochastic : bool
+        Whether the dynamics have noise.
+    """
     import pandas as pd
 
-    pairs = product(get_args(Strategy), get_args(Learner))
+    pairs = product(get_args(Relabelling), get_args(Learner))
     audits = [audit_structure(*pair, stochastic=stochastic) for pair in pairs]
     return pd.DataFrame(
         {

@@ -1,0 +1,5 @@
+"""Goals and weights that do not mislead a learner of the user's own."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
