@@ -145,7 +145,8 @@ class _Inputs:
             gaps = goals - self.achieved[at]
             parts += [gaps, np.linalg.norm(gaps, axis=1, keepdims=True)]
         if self.rows.discount == 1:
-            parts += [remaining[:, None], 1 / (1 + remaining[:, None])]
+            left = remaining[:, None].astype(float)
+            parts += [left, 1 / (1 + left)]
         return np.hstack(parts, dtype=np.float32)
 
 
