@@ -67,7 +67,7 @@ class Sample:
         centered = residuals - np.median(residuals, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))
         # Splitting on the residuals' size as well makes the noise's spread follow the inputs.
-        parts = shape, np.abs(shape) * (not sharp), self.alike
+        parts = [shape] if sharp else [shape, np.abs(shape), self.alike]
         split_on = np.hstack([_narrowed(part) for part in parts if part.any()] or [shape])
         donors = Forest(
             self.inputs, split_on, self.weights, self.train, rng, leaf=leaf, sharp=sharp

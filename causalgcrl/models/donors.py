@@ -8,6 +8,7 @@ from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.features.states import StateIndex
 
 TREES = 6
+SHARP_LEAVES = 200
 MAX_GROWN = 40_000
 """Trees are grown on at most this many rows. Their leaves then hold all the rows."""
 
@@ -69,7 +70,7 @@ class Forest:
             tree = kind(
                 min_samples_leaf=leaf,
                 max_features=min(inputs.shape[1], 16),
-                min_impurity_decrease=sharp * 4 * targets.var(axis=0).mean() / len(part),
+                max_leaf_nodes=SHARP_LEAVES if sharp else None,
                 random_state=int(rng.integers(2**31)),
             )
             self.trees.append(tree.fit(inputs[part], targets[part], check_input=False).tree_)

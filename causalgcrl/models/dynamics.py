@@ -143,14 +143,14 @@ class FittedModel(Simulator[Ints]):
     ) -> list[Draw]:
         """The outcome of one step, given the histories' `blocks` of features.
 
-        With `rivals`, it is followed by another outcome and, if rewards or endings have noise of
-        their own, by a third that shares the first one's next state.
+        With `rivals`, it is followed by another outcome and, if there are rewards or endings,
+        by a third that shares the first one's next state.
         """
         now, taken = history.states[:, -1], self.action_features(actions)
         moves = [(now, np.full(len(now), NOBODY))] * (1 + rivals)
         if self.next_state:
             moves = self.next_state.draw(now, blocks, taken, rng, 1 + rivals)
-        if rivals and any(part and part.noisy for part in (self.outcome, self.leaving, self.blind)):
+        if rivals and (self.outcome or self.leaving or self.blind):
             moves.append(moves[0])
         unseen = np.full(len(now), history.step == self.horizon - 1 and self._ends_unseen)
         results = []

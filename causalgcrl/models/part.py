@@ -17,7 +17,7 @@ Blocks = Mapping[str, Floats]
 FEWEST = 100
 """With fewer rows than this, donors are all that is fitted."""
 MAX_RIVALS = 3
-SETTLED = 0.1
+SETTLED = 0.05
 """Sharp trees that leave under this share of the variance end the search for a model."""
 
 
@@ -72,7 +72,6 @@ class Part:
     ) -> None:
         self.index, self.names, self.amounts, self.targets = rows.index, ["state"], amounts, targets
         self.models = self._fitted(rows, targets, given, thresholds, rng)
-        self.noisy = not _settles(self.models[0], self._sample(rows, targets, given), rng)
         for model in self.models:
             model.donors.admit_all()
 
