@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from causalgcrl.errors import InputError
@@ -90,7 +90,7 @@ class Effect:
     means: tuple[MeanEstimate, ...] = ()
     gamma: float | None = None
     sign_gamma: float | None = None
-    overlap: tuple[Overlap, ...] = field(default=())
+    overlap: tuple[Overlap, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -39,20 +39,18 @@ class Overlap(NamedTuple):
     following: Floats
     others: Floats
 
-    @classmethod
-    def of(
-        cls, label: str, chance: Floats, follows: Bools, weight: Floats, scarce: float
-    ) -> Overlap:
-        """Bin the units' chances."""
-        bins = np.minimum(chance * (len(BINS) - 1), len(BINS) - 2).astype(int)
-        shares = (np.bincount(bins, weight * rows, len(BINS) - 1) for rows in (follows, ~follows))
-        return cls(label, scarce, *(share / weight.sum() for share in shares))
 
-    @staticmethod
-    def scarce_share(chance: Floats, weight: Floats) -> float:
-        """The weighted share of the units whose chance is scarce."""
-        scarce = chance < SCARCE * np.average(chance, weights=weight)
-        return float(np.average(scarce, weights=weight))
+def binned(label: str, chance: Floats, follows: Bools, weight: Floats, scarce: float) -> Overlap:
+    """The overlap of units with these chances."""
+    bins = np.minimum(chance * (len(BINS) - 1), len(BINS) - 2).astype(int)
+    shares = (np.bincount(bins, weight * rows, len(BINS) - 1) for rows in (follows, ~follows))
+    return Overlap(label, scarce, *(share / weight.sum() for share in shares))
+
+
+def scarce_share(chance: Floats, weight: Floats) -> float:
+    """The weighted share of the units whose chance is scarce."""
+    scarce = chance < SCARCE * np.average(chance, weights=weight)
+    return float(np.average(scarce, weights=weight))
 
 
 def effective_size(weight: Floats) -> float:

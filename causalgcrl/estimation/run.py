@@ -94,12 +94,9 @@ def estimate(
     Effect
         Its `value` is an estimate with a 95% interval if the query is proved recoverable. If not,
         `value` is None, and `bounds` holds what the data allow.
-
-    Examples
-    --------
-    >>> graph = build_graph(["age -> quit, gain", "quit -> gain"])
-    >>> estimate(graph, "E[gain | do(quit=1)] - E[gain | do(quit=0)]", "study.csv").value
     """
+    if seed < 0:
+        raise InputError("seed must be 0 or more.")
     if gamma is not None and not 1 <= gamma <= LARGEST_GAMMA:
         raise InputError(f"gamma must be from 1, which is no hidden bias, to {LARGEST_GAMMA:,.0f}.")
     if kept is not None and not 0 < kept <= 1:

@@ -12,7 +12,7 @@ from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.errors import InputError, brief
 from causalgcrl.estimation.contrasts import COMPARISONS, Mean, settings
 from causalgcrl.estimation.nuisances import Learners, Models, Nuisance
-from causalgcrl.estimation.overlap import Overlap
+from causalgcrl.estimation.overlap import Overlap, binned, scarce_share
 from causalgcrl.estimation.plans import Plan, Stage, Step
 from causalgcrl.estimation.study import Study
 from causalgcrl.learners.crossfit import assign_folds
@@ -84,8 +84,8 @@ class Reweighting:
         chance, inside = self.model.predicted, self.population > 0
         odds = chance if self.nested else chance / (1 - chance)
         label = ", ".join(settings(dict.fromkeys(sorted(plan.kept - plan.within, key=str), "1")))
-        scarce = Overlap.scarce_share(odds[inside], self.population[inside])
-        return Overlap.of(label, chance, self.kept, self.models.weight, scarce)
+        scarce = scarce_share(odds[inside], self.population[inside])
+        return binned(label, chance, self.kept, self.models.weight, scarce)
 
 
 class Cohort:
@@ -198,8 +198,8 @@ class Cohort:
             probability, weight = chance.probability[rows], self.weight[rows]
             if rows.any():
                 label = settings({node: mean.do.get(node, "1")})[0]
-                scarce = Overlap.scarce_share(probability, weight)
-                found.append(Overlap.of(label, probability, chance.follows[rows], weight, scarce))
+                scarce = scarce_share(probability, weight)
+                found.append(binned(label, probability, chance.follows[rows], weight, scarce))
             following &= chance.follows
         return found
 

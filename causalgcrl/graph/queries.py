@@ -17,7 +17,13 @@ _SHAPE = "Write it as P(Y | do(X), Z)."
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """P(outcome | do(do), given), in the whole population."""
+    """P(outcome | do(do), given), in the whole population.
+
+    Parameters
+    ----------
+    outcome, do, given : tuple of str
+        The nodes asked about, set from outside, and conditioned on.
+    """
 
     outcome: tuple[str, ...]
     do: tuple[str, ...] = ()
@@ -33,7 +39,15 @@ class Query:
 
 
 def parse_query(graph: nx.DiGraph, text: str | Query) -> Query:
-    """One query about the graph's nodes. `T` is the last step."""
+    """One query about the graph's nodes. `T` is the last step.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The causal graph, or anything that `read_graph` takes.
+    text : str or Query
+        Such as "P(Y | do(X), Z)".
+    """
     queries = parse_queries(graph, text if isinstance(text, str) else str(text))
     if len(queries) > 1:
         raise fault(text, f"{clip(text)} is a query for each step. Replace t by a number.")
@@ -41,8 +55,18 @@ def parse_query(graph: nx.DiGraph, text: str | Query) -> Query:
 
 
 def parse_queries(graph: nx.DiGraph, text: str) -> list[Query]:
-    """The query, or one for each step that has all its nodes if it holds the index `t`."""
-    return list(queries_by_step(graph, text).values())
+    """The query, or one for each step that has all its nodes if it holds the index `t`.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The causal graph, or anything that `read_graph` takes.
+    text : str
+        Such as "P(R[T] | do(A[t]), S[t])".
+    """
+    from causalgcrl.graph.reading.converting import as_graph
+
+    return list(queries_by_step(as_graph(graph), text).values())
 
 
 def queries_by_step(graph: nx.DiGraph, text: str) -> dict[int | None, Query]:
