@@ -105,7 +105,7 @@ def estimate(
         raise InputError("the outcome's range is two finite numbers, the least and the greatest.")
     learners = Learners.of(learner, propensity_learner, folds, seed)
     graph = as_graph(graph)
-    contrast = parse_contrast(graph, query)
+    contrast = parse_contrast(graph, str(query))
     if isinstance(categorical, str):
         categorical = [name.strip() for name in categorical.split(",")]
     roles = Roles(episode, time, cluster, weights, counts, categorical or ())
