@@ -1,4 +1,4 @@
-"""Time Theorem 1's table beside ciflypy and pgmpy, and single queries. Seconds are CPU time.
+"""Time Theorem 1's table beside ciflypy and pgmpy, single queries, and dropout. In CPU seconds.
 
 pip install ciflypy && python benchmarks/recoverability.py
 """
@@ -6,10 +6,9 @@ pip install ciflypy && python benchmarks/recoverability.py
 import argparse
 import time
 from itertools import product
+from statistics import median
 
-import ciflypy
 import pandas  # noqa: F401  Imported here so that no timing includes it.
-from pgmpy.base import DAG
 
 import causalgcrl as cg
 from causalgcrl.graph import build_graph
@@ -20,6 +19,12 @@ EXTRAS = {
     "+ habit": ["A[t] -> A[t+1]"],
     "+ trait": ["U -> S[t]"],
     "+ both": ["A[t] -> A[t+1]", "U -> S[t]"],
+}
+DROPOUT = {
+    "At random": ["S[t], A[t] -> C[t+1]"],
+    "At random, with a trait": ["S[t] -> C[t+1]", "U -> S[t]"],
+    "On the state that it hides": ["S[t] -> C[t]"],
+    "On a hidden trait": ["U -> S[t], C[t]"],
 }
 D_CONNECTED = """
 EDGES --> <--
@@ -49,6 +54,8 @@ def table_by(reach, horizon):
 
 
 def with_ciflypy(graph):
+    import ciflypy
+
     number = {node: i for i, node in enumerate(graph)}
     rules = ciflypy.Ruletable(D_CONNECTED, table_as_string=True)
     parsed = ciflypy.Graph({"-->": [(number[a], number[b]) for a, b in graph.edges]}, rules)
@@ -61,6 +68,8 @@ def with_ciflypy(graph):
 
 
 def with_pgmpy(graph):
+    from pgmpy.base import DAG
+
     dag = DAG(graph.edges)
 
     def reach(given, outcomes):
@@ -99,6 +108,8 @@ def tables(longest):
         ]
         cells = [extra, where, f"{own:.3f}", f"{peer:.3f}", f"{peer / own:.1f}", *longer]
         print(f"| {' | '.join(cells)} |", flush=True)
+    import pgmpy.base  # noqa: F401
+
     expected, seconds = timed(with_pgmpy, graph)
     assert verdicts == expected
     print(
@@ -127,8 +138,40 @@ def queries():
         print(f"| {name} | `{shown}` | {result.label} | {seconds:.3f} |", flush=True)
 
 
+def external():
+    print("| External | Tables | Unknown rows | Median seconds | Worst |")
+    print("| --- | --- | --- | --- | --- |")
+    for variable in "SAR":
+        places = product(EXTRAS, ("start", "middle", "end"))
+        runs = [timed(ours, graph_of(*place, 1_000, external=variable)) for place in places]
+        unknown = sum(verdicts.count("unknown") for verdicts, _ in runs)
+        seconds = [seconds for _, seconds in runs]
+        cells = f"{len(runs)} | {unknown} | {median(seconds):.2f} | {max(seconds):.2f}"
+        print(f"| every `{variable}[t]` | {cells} |", flush=True)
+
+
+def dropout():
+    horizons = (1_000, 10_000)
+    print("| Dropout | `P(S[T])` | T = 1,000 | 10,000 | Table, T = 1,000 | 10,000 |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name, more in DROPOUT.items():
+        edges, missing = [*MDP, "C[t] -> C[t+1]", *more], {f"{v}[t]": "C[t]" for v in "SAR"}
+        latent = ["U"] * any("U" in edge for edge in more)
+        graphs = [build_graph(edges, horizon=h, latent=latent, missing=missing) for h in horizons]
+        single = [timed(cg.check_recoverability, graph, "P(S[T])") for graph in graphs]
+        whole = [timed(ours, graph) for graph in graphs]
+        assert not any("unknown" in verdicts for verdicts, _ in whole)
+        cells = " | ".join(f"{seconds:.2f}" for _, seconds in single + whole)
+        print(f"| {name} | {single[-1][0].verdict.replace('_', ' ')} | {cells} |", flush=True)
+
+
 if __name__ == "__main__":
+    parts = ["tables", "queries", "external", "dropout"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--longest", type=int, default=100_000, help="skip longer horizons")
-    tables(parser.parse_args().longest)
-    queries()
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--longest", type=int, default=100_000, help="skip longer tables")
+    args = parser.parse_args()
+    run = [lambda: tables(args.longest), queries, external, dropout]
+    for part, function in zip(parts, run, strict=True):
+        if part in args.only:
+            function()

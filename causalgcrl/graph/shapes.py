@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from causalgcrl.graph.diagram import Budget, Diagram, Edge, Nodes, Question
@@ -26,11 +26,11 @@ class Shape(NamedTuple):
         question: Question,
         nodes: Iterable[int],
         edges: Iterable[Edge],
-        shown: int | None = None,
+        shown: Collection[int] = (),
     ) -> Shape:
         """The nodes, numbered in the order given. A negative one is a hidden common cause.
 
-        The node `shown` is always seen, and so is any whose indicator is left out.
+        The nodes `shown` are always seen, and so is any whose indicator is left out.
         """
         number = {node: i for i, node in enumerate(nodes)}
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
         hiding = [
             (i, number[indicator])
             for node, i in number.items()
-            if node != shown and (indicator := diagram.indicator.get(node)) in number
+            if node not in shown and (indicator := diagram.indicator.get(node)) in number
         ]
         return cls(
             len(number),

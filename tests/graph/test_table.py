@@ -71,6 +71,7 @@ def test_with_external_data_each_row_has_its_own_verdict(external):
         (["R[T] -> G", "A[t] -> A[t+1]", "U -> S[t]"], "A"),
         (["R[1] -> G", "A[t] -> A[t+1]"], "A"),
         (["R[t] -> G"], "S"),
+        (["R[1] -> G", "U -> S[t]"], "S"),
     ],
 )
 def test_external_data_at_every_step_leave_no_row_unknown(more, external):

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from causalgcrl.arrays import Floats
 from causalgcrl.graph.diagram import Diagram, Edge, Nodes, Question
 from causalgcrl.graph.refuting.contraction import Table
 from causalgcrl.graph.refuting.twins import Model, Twins
@@ -69,6 +70,26 @@ def renumbered(model: Model, nodes: Sequence[int]) -> Model:
     }
 
 
+def relayed(model: Model, chain: Sequence[int]) -> Model:
+    """Replace the only arrow into the chain's last node, from its first, by the whole chain.
+
+    Each new node is a noisy copy of the one before, and the last node makes up for their noise.
+    """
+    if not (last := model.get(chain[-1])) or last.axes != (chain[-1], chain[0]):
+        return model
+    copy, noise = _noisy_copy(last.values.shape[1], len(chain))
+    longer = model | {node: Table((node, parent), copy) for parent, node in pairwise(chain[:-1])}
+    mean = last.values.mean(axis=1, keepdims=True)
+    sharper = mean + (last.values - mean) / (1 - noise) ** (len(chain) - 2)
+    return longer | {chain[-1]: Table((chain[-1], chain[-2]), sharper)}
+
+
+def _noisy_copy(states: int, steps: int) -> tuple[Floats, float]:
+    """A table that loses 1% of a signal over so many steps, and the loss at each."""
+    noise = 0.01 / steps
+    return (1 - noise) * np.eye(states) + noise / states, noise
+
+
 def stretched(model: Model, chain: Sequence[int]) -> Model:
     """Replace the arrow from the chain's first node to its last, selection, by the whole chain.
 
@@ -78,8 +99,8 @@ def stretched(model: Model, chain: Sequence[int]) -> Model:
     """
     if not (last := model.get(chain[-1])) or last.axes != (chain[-1], chain[0]):
         return model
-    weight, noise = 1 / last.values[1], 0.01 / len(chain)
-    copy = (1 - noise) * np.eye(len(weight)) + noise / len(weight)
+    weight = 1 / last.values[1]
+    copy, noise = _noisy_copy(len(weight), len(chain))
     longer = dict(model)
     for parent, node in pairwise(chain[:-1]):
         weight, before = weight.mean() + (weight - weight.mean()) / (1 - noise), weight

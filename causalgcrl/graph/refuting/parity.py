@@ -10,16 +10,17 @@ query. As each job has its own bit, it does not matter where their paths cross.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 import numpy as np
 from networkx.utils import UnionFind
 
-from causalgcrl.graph.diagram import NONE, Edge, Nodes
+from causalgcrl.graph.diagram import Edge
 from causalgcrl.graph.refuting.constructions import noise_for, open_edges
 from causalgcrl.graph.refuting.contraction import Table, check_size
 from causalgcrl.graph.refuting.hedges import Hedge
+from causalgcrl.graph.refuting.trails import reached, trail
 from causalgcrl.graph.refuting.twins import Model, Twins
 from causalgcrl.graph.separation import closure
 
@@ -59,12 +60,12 @@ def _ties(hedge: Hedge) -> tuple[set[Wire], set[Wire]]:
     for wires, ends in zip(trees, (hedge.roots, hedge.nodes - hidden), strict=True):
         # The latest cause first, so that the two arms of a tie share no other node.
         for cause in sorted(hidden, reverse=True):
-            back = _reached([cause], diagram.children, hidden | ends, stops=ends)
+            back = reached([cause], diagram.children, hidden | ends, stops=ends)
             for pair in pairwise(sorted(ends.intersection(back))):
                 if joined[pair[0]] != joined[pair[1]]:
                     joined.union(*pair)
                     for end in pair:
-                        arm = [(node, f"tie {pair}") for node in _trail(back[end], back)]
+                        arm = [(node, f"tie {pair}") for node in trail(back[end], back)]
                         wires.update(pairwise([*reversed(arm), _own(hedge, end)]))
     return trees
 
@@ -73,7 +74,7 @@ def _forest(hedge: Hedge) -> set[Wire]:
     """One way on from each of the hedge's other nodes, to a root or to selection."""
     diagram = hedge.diagram
     ends = hedge.roots | (hedge.nodes & diagram.selection)
-    onward = _reached(ends, diagram.parents, hedge.nodes)
+    onward = reached(ends, diagram.parents, hedge.nodes)
     edges = _edges_from(hedge.nodes - diagram.latent, onward)
     return {(_own(hedge, tail), _own(hedge, head)) for tail, head in edges}
 
@@ -85,39 +86,16 @@ def _delivery(hedge: Hedge) -> set[Wire]:
     """
     diagram, (outcome, do, given) = hedge.diagram, hedge.question
     free = diagram.ancestors(outcome | given) - do - given
-    to_outcome = _reached(outcome, diagram.parents, free)
-    onward = _reached(given, diagram.parents, free.difference(to_outcome)) | to_outcome
+    to_outcome = reached(outcome, diagram.parents, free)
+    onward = reached(given, diagram.parents, free.difference(to_outcome)) | to_outcome
     wires = {((a, "flow"), (b, "flow")) for a, b in _edges_from(hedge.roots, onward)}
     if hedge.roots.isdisjoint(to_outcome):
-        *_, masked = _trail(min(hedge.roots), onward)
+        *_, masked = trail(min(hedge.roots), onward)
         dag, others = diagram.dag.cut(into=do, out_of=do | given), given - {masked}
         path = dag.open_path(sorted(outcome), {masked}, others) or ()
         edges = open_edges(diagram, dag, path, others)
         wires |= {((a, "path"), (b, "flow" if b == masked else "path")) for a, b in edges}
     return wires
-
-
-def _reached(
-    starts: Iterable[int],
-    neighbours: Sequence[Sequence[int]],
-    within: Set[int],
-    stops: Nodes = NONE,
-) -> dict[int, int]:
-    """Each node that a breadth-first search finds, with the one before it. A start has itself."""
-    before = {node: node for node in sorted(starts)}
-    queue = list(before)
-    for node in queue:
-        for other in () if node in stops else neighbours[node]:
-            if other in within and other not in before:
-                before[other] = node
-                queue.append(other)
-    return before
-
-
-def _trail(node: int, onward: Mapping[int, int]) -> Iterator[int]:
-    yield node
-    while onward[node] != node:
-        yield (node := onward[node])
 
 
 def _edges_from(starts: Iterable[int], onward: Mapping[int, int]) -> set[Edge]:

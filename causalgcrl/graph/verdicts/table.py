@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -238,8 +239,10 @@ def _known_jointly(diagram: Diagram) -> tuple[list[Nodes], list[Nodes]]:
     if diagram.indicator and (completed := completed_rows(diagram, everything)):
         in_rows.append(completed.seen - diagram.dag.descendants(diagram.indicators))
     in_population = [diagram.external]
-    for nodes in in_rows if diagram.external else ():
-        known = diagram.external & nodes
+    # An external node that is no cause of selection may open more paths to it than it blocks.
+    screens = {diagram.external, diagram.external & diagram.ancestors(diagram.selection)}
+    for nodes, screen in product(in_rows, screens) if diagram.external else ():
+        known = screen & nodes
         in_population.append(known | (nodes - diagram.dag.connected(diagram.selection, known)))
     return in_rows, in_population
 
