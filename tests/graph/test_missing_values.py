@@ -158,5 +158,5 @@ def test_the_command_bounds_what_it_cannot_recover(run, write):
 
 def test_a_drawing_joins_each_variable_to_its_indicator():
     figure = draw_graph(dropout(["S[t] -> C[t]"], 3))
-    assert len(figure.axes[0].lines) == 6
+    assert sum(patch.get_linestyle() == ":" for patch in figure.axes[0].patches) == 6
     assert {"indicator", "hides"} <= {text.get_text() for text in figure.legends[0].texts}

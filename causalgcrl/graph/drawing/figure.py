@@ -97,8 +97,16 @@ def draw_graph(
         axes.add_patch(arrow)
     for node, point in points.items():
         if (indicator := marks[node].get("missing")) in points:
-            ends = np.array([point, points[indicator]])
-            axes.plot(*ends.T, color=HIDING, linestyle=":", linewidth=1.6, zorder=1)
+            link = FancyArrowPatch(
+                tuple(point),
+                tuple(points[indicator]),
+                arrowstyle="-",
+                connectionstyle="arc3,rad=0.3",  # Clear of an arrow between the two.
+                color=HIDING,
+                linestyle=":",
+                linewidth=1.6,
+            )
+            axes.add_patch(link)
     rows = {point[1] for node, point in points.items() if variable_and_step(node)[1] is not None}
     for x, y in product(gaps, rows):
         write(x * spacing[0], y, "· · ·", fontsize=13)
