@@ -19,6 +19,7 @@ from causalgcrl.models import followup
 from causalgcrl.models.preparing import held_out
 
 MAX_HAZARD = 0.9
+IMPUTATIONS = 3
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,55 +54,72 @@ class Outcomes:
 
     def uncensored(self, data: Trajectories, weights: Floats, rng: Rng) -> Floats:
         """A value for each episode, whose mean estimates the outcome had nobody left early."""
-        values = self.logged.copy()
-        if not self.censored.any():
-            return values
-        last = data.step == self.lengths[data.episode] - 1
-        leaves = last & self.censored[data.episode]
-        rows = np.flatnonzero((data.step < self.lengths[data.episode] - 1) | leaves)
+        values, length = self.logged.copy(), self.lengths[data.episode]
+        leaves = (data.step == length - 1) & self.censored[data.episode]
         if leaves.any():
-            hazard, expected = self._models(data, rows, leaves[rows], weights, rng)
-            order = np.argsort(-data.step[rows], kind="stable")
-            for at in np.split(order, np.flatnonzero(np.diff(data.step[rows[order]])) + 1):
-                episode, stays = data.episode[rows[at]], ~leaves[rows[at]]
-                if not stays.all():
-                    step = values[episode], expected[at], stays / (1 - hazard[at]), weights[episode]
-                    values[episode] = _redistributed(*step)
+            rows = np.flatnonzero((data.step < length - 1) | leaves)
+            values = self._augmented(data, rows, leaves[rows], weights, rng)
         if (begun := self.lengths > 0).any():
             values[self.censored & ~begun] = np.average(values[begun], weights=weights[begun])
         return values
 
-    def _models(
+    def _augmented(
         self, data: Trajectories, rows: Ints, leaves: Bools, weights: Floats, rng: Rng
-    ) -> tuple[Floats, Floats]:
-        """After each step: the chance of leaving, and the outcome to expect."""
-        features, episode = Features(data, step=True), data.episode[rows]
-        blocks = [features.of_log(data, rows), features.action(data.actions[rows])]
-        if data.linked[rows[leaves]].mean() > 0.9:
-            blocks.append(features.of_log(data, rows + data.linked[rows]))
-        if data.rewards is not None:
-            earned = pd.Series(np.nan_to_num(data.rewards)).groupby(data.episode).cumsum()
-            blocks.append(earned.to_numpy()[rows, None] / (returns(data).std() or 1))
-        inputs, held = np.hstack(blocks, dtype=np.float32), held_out(data, rng)[rows]
+    ) -> Floats:
+        """`rows` are the steps after which an episode could have left."""
+        inputs, held = _after_step(data, rows, leaves), held_out(data, rng)[rows]
+        episode, order = data.episode[rows], np.argsort(-data.step[rows], kind="stable")
+        steps = np.split(order, np.flatnonzero(np.diff(data.step[rows[order]])) + 1)
+
+        def swept(expected: Floats, inverse: Floats | None) -> Floats:
+            values = self.logged.copy()
+            for at in steps:
+                if leaves[at].any():
+                    here = episode[at]
+                    stand_for = None if inverse is None else inverse[at]
+                    values[here] = _one_back(
+                        values[here], expected[at], leaves[at], stand_for, weights[here]
+                    )
+            return values
+
+        # The outcome to expect is learned from outcomes that the last such guess has completed.
+        mean, spread = self.logged.mean(), self.logged.std() or 1
+        expected = np.full(len(rows), mean)
+        network = Network(inputs, np.zeros(1), rng, (32, 32))
+        for _ in range(IMPUTATIONS):
+            targets = np.where(leaves, np.nan, (swept(expected, None)[episode] - mean) / spread)
+            network.fit(inputs, targets[:, None], squared, rng, held=held, updates=160)
+            expected = mean + spread * network(inputs)[:, 0]
         network = Network(inputs, logit([leaves.mean().clip(1e-4, 0.99)]), rng, (32, 32))
         network.fit(inputs, 1.0 * leaves[:, None], logistic, rng, held=held, updates=300)
-        hazard = expit(network(inputs)[:, 0]).clip(max=MAX_HAZARD)
-        later = pd.Series(-np.log1p(-hazard[::-1])).groupby(episode[::-1]).cumsum().to_numpy()
-        known, outcomes = ~self.censored[episode], self.logged[episode]
-        if not known.any() or not outcomes[known].std():
-            return hazard, np.full(len(rows), self.logged[~self.censored].mean())
-        stand_for = (weights[episode] * np.exp(later[::-1].clip(max=5)))[known]
-        mean, spread = np.average(outcomes[known], weights=stand_for), outcomes[known].std()
-        network, targets = Network(inputs, np.zeros(1), rng, (32, 32)), (outcomes - mean) / spread
-        options = {"held": held[known], "weights": stand_for, "updates": 300}
-        network.fit(inputs[known], targets[known, None], squared, rng, **options)
-        return hazard, mean + spread * network(inputs)[:, 0]
+        return swept(expected, 1 / (1 - expit(network(inputs)[:, 0]).clip(max=MAX_HAZARD)))
 
 
-def _redistributed(values: Floats, expected: Floats, inverse: Floats, weights: Floats) -> Floats:
-    """One step back. Those who stay stand in for those who leave, in exactly the right number."""
-    if not inverse.any():
+def _after_step(data: Trajectories, rows: Ints, leaves: Bools) -> Floats:
+    """What is known once a step is over. The next state counts only if those who leave show it."""
+    features = Features(data, step=True)
+    blocks = [features.of_log(data, rows), features.action(data.actions[rows])]
+    if data.linked[rows[leaves]].mean() > 0.9:
+        blocks.append(features.of_log(data, rows + data.linked[rows]))
+    if data.rewards is not None:
+        earned = pd.Series(np.nan_to_num(data.rewards)).groupby(data.episode).cumsum()
+        blocks.append(earned.to_numpy()[rows, None] / (returns(data).std() or 1))
+    return np.hstack(blocks, dtype=np.float32)
+
+
+def _one_back(
+    values: Floats, expected: Floats, leaves: Bools, inverse: Floats | None, weights: Floats
+) -> Floats:
+    """Those who leave get the outcome to expect, recalibrated on those who stay at this step.
+
+    Given `inverse` chances of staying, the errors of those who stay count for the leavers too.
+    """
+    if leaves.all():
         return expected
-    inverse = inverse / np.average(inverse, weights=weights)
-    expected = expected + np.average(values - expected, weights=weights * inverse)
-    return np.asarray(expected + inverse * (values - expected))
+    stand_for = ~leaves * (1.0 if inverse is None else inverse)
+    (_, shared), (_, own) = np.cov(values, expected, aweights=weights * stand_for, ddof=0)
+    expected = expected * np.clip(shared / (own + 1e-12), 0, 1)
+    expected += np.average(values - expected, weights=weights * stand_for)
+    if inverse is not None:
+        stand_for /= np.average(stand_for, weights=weights)
+    return np.asarray(expected + stand_for * (values - expected))

@@ -92,8 +92,7 @@ def find_selection(
         found = _solved(known, failed, outcomes - population_success, "the rate given")
     elif scores is not None and abs(_z(known * scores[:, 0], groups)) > EVIDENCE:
         terms = known * scores[:, 0]
-        opposed = binary and terms[failed].sum() * terms[~failed].sum() < 0
-        if not (opposed and abs(_z(terms * failed, groups)) > 2):
+        if not (binary and terms[failed].sum() * terms[~failed].sum() < 0):
             return replace(found, problem=_UNEXPLAINED)
         found = _solved(known, failed, scores[:, 0], "the logged propensities")
     if scores is not None and _contradicted(found, scores, groups, len(data.decisions)):

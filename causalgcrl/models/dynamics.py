@@ -16,7 +16,7 @@ from causalgcrl.envs.simulator import Simulator, Transition
 from causalgcrl.features.history import Features
 from causalgcrl.models import followup
 from causalgcrl.models.inputs import LAGS, drivers
-from causalgcrl.models.part import Blocks, Part, Rows
+from causalgcrl.models.part import FEWEST, Blocks, Part, Rows
 from causalgcrl.models.preparing import completed, deconfounding, held_out
 from causalgcrl.models.states import NextState
 
@@ -87,7 +87,8 @@ class FittedModel(Simulator[Ints]):
     @property
     def parts(self) -> list[Part]:
         """The parts of a step that the log calls for."""
-        found = self.next_state and self.next_state.part, self.outcome, self.leaving, self.blind
+        found = [self.next_state and self.next_state.part, self.outcome, self.leaving]
+        found += [self.leaving_reward, self.last_reward]
         return [part for part in found if part]
 
     def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
@@ -150,9 +151,9 @@ class FittedModel(Simulator[Ints]):
         moves = [(now, np.full(len(now), NOBODY))] * (1 + rivals)
         if self.next_state:
             moves = self.next_state.draw(now, blocks, taken, rng, 1 + rivals)
-        if rivals and (self.outcome or self.leaving or self.blind):
+        if rivals and (self.outcome or self.leaving or self.last_reward):
             moves.append(moves[0])
-        unseen = np.full(len(now), history.step == self.horizon - 1 and self._ends_unseen)
+        unseen = np.full(len(now), history.step == self.horizon - 1 and bool(self.last_reward))
         results = []
         for following, lent in moves:
             donors = np.column_stack([lent, np.full((len(now), 3), NOBODY)])
@@ -167,12 +168,12 @@ class FittedModel(Simulator[Ints]):
                     self.leaving.inputs(blocks, taken), rng
                 )
                 left = values[:, 0] > 0.5
-            if self.blind and (blind := left | unseen).any():
-                inputs = self.blind.inputs(blocks, taken, left[:, None])
-                ((values, lent),) = self.blind.draw(inputs, rng)
-                rewards = np.where(blind, values[:, 0], rewards)
-                following = np.where(blind[:, None], now, following)
-                donors[blind, :2], donors[blind, 3] = NOBODY, lent[blind]
+            for blind, part in (unseen & ~left, self.last_reward), (left, self.leaving_reward):
+                if part and blind.any():
+                    ((values, lent),) = part.draw(part.inputs(blocks, taken), rng)
+                    rewards = np.where(blind, values[:, 0], rewards)
+                    following = np.where(blind[:, None], now, following)
+                    donors[blind, :2], donors[blind, 3] = NOBODY, lent[blind]
             rewards = rewards.round() if self._whole_rewards else rewards
             results.append(Draw(following, rewards, ended | left, donors=donors))
         return results
@@ -196,7 +197,6 @@ class FittedModel(Simulator[Ints]):
         amount = len(np.unique(rewards)) > FEW_REWARDS
         linked, ended = data.linked[index], data.terminal[index]
         last = data.step[index] == self.horizon - 1
-        self._ends_unseen = bool(last.any() and linked[last].mean() < 0.5)
 
         def part(on: Rows, columns: list[Floats | Bools], given: Floats | None, paid: bool) -> Part:
             amounts = np.arange(len(columns)) < (amount and paid)
@@ -206,7 +206,8 @@ class FittedModel(Simulator[Ints]):
         self.next_state: NextState | None = None
         self.outcome: Part | None = None
         self.leaving: Part | None = None
-        self.blind: Part | None = None
+        self.leaving_reward: Part | None = None
+        self.last_reward: Part | None = None
         if linked.any():
             moves = rows.where(linked)
             at, stale = moves.index, np.where(self.complete[moves.index + 1], 1, STALE)
@@ -217,10 +218,11 @@ class FittedModel(Simulator[Ints]):
                 self.outcome = part(seen, [rewards[at], data.terminal[at]], after, True)
         if (left := ended & ~linked).any():
             self.leaving = part(rows, [left], None, False)
-        if (blind := left | (last & ~linked & self._ends_unseen)).any():
-            self.blind = part(
-                rows.where(blind), [rewards[index[blind]]], 1.0 * left[blind, None], True
-            )
+            self.leaving_reward = part(rows.where(left), [rewards[index[left]]], None, True)
+        if (last & ~ended).any() and linked[last & ~ended].mean() < 0.5:
+            # If few episodes last so long, the final steps of shorter ones fill in.
+            final = ~linked & ~ended & (last | (last.sum() < FEWEST))
+            self.last_reward = part(rows.where(final), [rewards[index[final]]], None, True)
 
     @cached_property
     def _behavior(self) -> Part:
