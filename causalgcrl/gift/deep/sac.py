@@ -75,7 +75,7 @@ class GIFT(Learner["SoftActorCritic"]):
     rescale: bool = False
     clip_low: float = 0.01
     clip_high: float = 10.0
-    cql: float = 0.2
+    cql: float = 0.5
 
     forecasts = False
 
