@@ -7,31 +7,41 @@ Times are CPU seconds on one thread.
 
 import time
 import tracemalloc
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from audit_worlds import frozen_lake
 from threadpoolctl import threadpool_limits
 
 from causalgcrl import Trajectories
 from causalgcrl.envs import rollout
-from causalgcrl.policies import FQI, GCRLSL, Debiased
+from causalgcrl.envs.finite import FiniteMDP, frozen_lake
+from causalgcrl.policies import FQI, GCRLSL, Debiased, Support
 
 BEST = np.eye(4)[[0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]]
-HABITS = {
+BEHAVIORS = {
     "uniform": np.full((16, 4), 0.25),
     "mostly down and right": np.tile([0.1, 0.4, 0.4, 0.1], (16, 1)),
     "half optimal": 0.5 * BEST + 0.125,
 }
 
 
-def successes(habit, episodes, seed):
-    env = replace(frozen_lake(), behavior=HABITS[habit], horizon=50)
+@dataclass(eq=False)
+class Lake(FiniteMDP):
+    behavior: np.ndarray
+
+    def behave(self, history, hidden, rng):
+        chances = self.behavior[history.states[:, -1, 0].astype(int)]
+        actions = rng.multinomial(1, chances).argmax(axis=1)
+        return actions[:, None].astype(float), chances[np.arange(len(actions)), actions]
+
+
+def successes(behavior, episodes, seed):
+    env = Lake(frozen_lake().dynamics, 15, 50, BEHAVIORS[behavior])
     log = rollout(env, episodes, seed=seed).log()
     policies = {"behaviour": None} | {p.__name__: p().fit(log) for p in (GCRLSL, Debiased, FQI)}
     runs = {k: rollout(env, 2000, p, goal=[15], seed=10**6) for k, p in policies.items()}
-    return {"habit": habit, "episodes": episodes} | {
+    return {"behavior": behavior, "episodes": episodes} | {
         k: r.rewards.sum() / 2000 for k, r in runs.items()
     }
 
@@ -42,6 +52,12 @@ def costs(steps, discrete):
     states = rng.integers(100, size=(n, 11, 1)) if discrete else rng.normal(size=(n, 11, 5))
     actions, rewards = rng.integers(4, size=(n, 10)), rng.random((n, 10))
     log = Trajectories.from_arrays(states, actions, rewards, goal_names=["s0"])
+    start = time.process_time()
+    support = Support(log)
+    fitted = time.process_time()
+    support.allowed_in(log)
+    times = {"fit": fitted - start, "scores": time.process_time() - fitted}
+    yield {"discrete": discrete, "steps": steps, "policy": "Support", **times}
     for policy in (GCRLSL(), Debiased(), FQI()):
         start = time.process_time()
         policy.fit(log)
@@ -66,10 +82,10 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         rows = [
             successes(h, n, seed)
-            for h in HABITS
+            for h in BEHAVIORS
             for n in (500, 5000, 50_000)
             for seed in range(100, 105)
         ]
-        print(pd.DataFrame(rows).groupby(["habit", "episodes"], sort=False).mean().round(3))
+        print(pd.DataFrame(rows).groupby(["behavior", "episodes"], sort=False).mean().round(3))
         rows = [row for d in (True, False) for n in (30_000, 300_000) for row in costs(n, d)]
         print(pd.DataFrame(rows).round(3).to_string(index=False))
