@@ -1,4 +1,4 @@
-"""CPU time to fit GIFT and the planner with their defaults, and to decide, as the log grows.
+"""CPU time to fit the paper's GIFT and the planner, and to decide, as the log grows.
 
 OMP_NUM_THREADS=1 python benchmarks/gift_speed.py [planner] [gift]
 """
@@ -12,6 +12,7 @@ import numpy as np
 from causalgcrl.data.history import History
 from causalgcrl.envs.rollouts import rollout
 from causalgcrl.envs.tumor import Tumor
+from causalgcrl.experiments.gift.methods import PAPER
 from causalgcrl.gift.deep.catalog import DEEP_LEARNERS
 
 
@@ -27,7 +28,7 @@ for patients in (1000, 10000):
     history, goals = run.history, 0.8 * run.history.states[:, -1, :1]
     one = History(history.states[:1], history.actions[:1])
     for name in sys.argv[1:] or ("planner", "gift"):
-        policy = DEEP_LEARNERS[name](device="cpu")
+        policy = DEEP_LEARNERS[name](**PAPER[name], device="cpu")
         fit = seconds(policy.fit, run.log())
         single = np.median([seconds(policy.act, one, goals[:1], 6) for _ in range(50)])
         batch = seconds(policy.act, history, goals, 6)

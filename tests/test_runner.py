@@ -1,7 +1,9 @@
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -94,3 +96,11 @@ def test_summary_has_standard_errors_and_counts():
     runs = pd.DataFrame({"method": list("aaab"), "x": [1.0, 2.0, 3.0, 5.0]})
     first = summarise(runs, ["method"], "x").iloc[0]
     assert (first["mean"], first["se"], first["count"]) == (2, pytest.approx(3**-0.5), 3)
+
+
+def test_jobs_that_were_saved_under_a_module_are_found(tmp_path, draw):
+    runner = Runner(tmp_path, workers=1)
+    first = runner.run(draw, JOBS)
+    with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as store, store:
+        store.execute("""UPDATE jobs_v1 SET job = replace(job, '["', '["an.old.module.')""")
+    assert Runner(tmp_path, minutes=0).run(draw, JOBS).equals(first)

@@ -16,6 +16,11 @@ class GymnasiumEnv(gymnasium.Env[Floats, Any]):
     """One episode at a time. The horizon truncates it, and a simulator's own ending terminates it.
 
     `history` holds the episode so far, which is what this package's policies act on.
+
+    Parameters
+    ----------
+    simulator : Simulator
+        The dynamics.
     """
 
     history: History

@@ -48,7 +48,15 @@ class Course:
 
 
 class ICU(DoseSimulator[Course]):
-    """`vitals` default to generated ones. `seed` draws the functions that link them to the rest."""
+    """Two outcomes and three treatments, both driven by hourly vitals.
+
+    Parameters
+    ----------
+    vitals : Vitals, optional
+        By default generated ones.
+    seed : int
+        Draws the functions that link the vitals to the rest.
+    """
 
     action_names = ("treatment1", "treatment2", "treatment3")
     goal_names = ("y1", "y2")

@@ -31,11 +31,8 @@ class LinearSimulator(Simulator[Floats]):
     """A state with Gaussian noise, rewarded when it is high. `Hidden` is each episode's ε."""
 
     sigma: float = 0.1
-    """The standard deviation of each step's noise."""
     behavior: tuple[float, float, float] = (0.0, 0.5, 0.5)
-    """(b₀, b₁, b₂) in P(Aₜ = 1) = expit(b₀ + b₁ Sₜ + b₂ Aₜ₋₁), with A₀ = 0."""
     threshold: float | None = None
-    """A state above this earns 1. By default, the behaviour policy's third quartile of S₇."""
 
     horizon = 6
     n_actions = 2
@@ -107,7 +104,17 @@ class LinearSimulator(Simulator[Floats]):
 
 @dataclass(frozen=True)
 class CG1(LinearSimulator):
-    """The complete graph (C.1): acting lowers the second and third states, and raises the rest."""
+    """The complete graph (C.1): acting lowers the second and third states, and raises the rest.
+
+    Parameters
+    ----------
+    sigma : float
+        The standard deviation of each step's noise.
+    behavior : tuple of float
+        (b₀, b₁, b₂) in P(Aₜ = 1) = expit(b₀ + b₁ Sₜ + b₂ Aₜ₋₁), with A₀ = 0.
+    threshold : float, optional
+        A state above this earns 1. By default, the behaviour policy's third quartile of S₇.
+    """
 
     @property
     def goal(self) -> Floats:
@@ -125,10 +132,17 @@ class CG1(LinearSimulator):
 
 @dataclass(frozen=True)
 class IG1(LinearSimulator):
-    """The incomplete graph (C.2): a hidden ε raises every state, and acting lowers the next."""
+    """The incomplete graph (C.2): a hidden ε raises every state, and acting lowers the next.
+
+    Parameters
+    ----------
+    sigma, behavior, threshold
+        As in `CG1`.
+    reveal : bool
+        Whether to log ε as a second state column.
+    """
 
     reveal: bool = False
-    """Whether to log ε as a second state column."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

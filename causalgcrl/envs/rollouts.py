@@ -23,7 +23,21 @@ class Actor(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Episodes(Generic[Hidden]):
-    """A simulated batch. After its end, an episode keeps its last state and earns nothing."""
+    """A simulated batch. After its end, an episode keeps its last state and earns nothing.
+
+    Parameters
+    ----------
+    env : Simulator
+        What was run.
+    history : History
+        Every state and action.
+    hidden
+        Each episode's hidden traits.
+    rewards, propensity : ndarray of shape (episodes, steps)
+        Each step's reward and, under the behaviour policy, its action's probability.
+    lengths : ndarray
+        How many actions each episode took before it ended.
+    """
 
     env: Simulator[Hidden]
     history: History
@@ -31,7 +45,6 @@ class Episodes(Generic[Hidden]):
     rewards: Floats
     propensity: Floats
     lengths: Ints
-    """How many actions each episode took before it ended."""
 
     def log(self) -> Trajectories:
         """What a learner gets to see."""
@@ -59,8 +72,22 @@ def rollout(
 ) -> Episodes[Hidden]:
     """Run `policy`, by default the behaviour policy, for `steps` or to the horizon.
 
-    `start` is a number of new episodes, or the past of those to resume. The dynamics have their
-    own stream of noise, so that under one seed every policy meets the same luck.
+    The dynamics have their own stream of noise, so under one seed every policy meets the same luck.
+
+    Parameters
+    ----------
+    env : Simulator
+        The dynamics.
+    start : int or tuple
+        A number of new episodes, or the history and hidden traits of those to resume.
+    policy : optional
+        Anything with `act`.
+    goal : array-like, optional
+        Passed to it at every step.
+    steps : int, optional
+        How many actions to take.
+    seed : int or numpy.random.Generator
+        Fixes the noise.
     """
     luck, choices = np.random.default_rng(seed).spawn(2)
     if isinstance(start, tuple):

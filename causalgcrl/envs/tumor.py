@@ -53,12 +53,20 @@ class Sensitivities:
 
 @dataclass(frozen=True)
 class Tumor(DoseSimulator[Sensitivities]):
-    """Volumes are in cm³. An episode ends with death, at 13 cm across, or with recovery."""
+    """Volumes are in cm³. An episode ends with death, at 13 cm across, or with recovery.
+
+    Parameters
+    ----------
+    kappa : float
+        How strongly larger tumours get higher doses. At 0, doses are random.
+    shifted : bool
+        Whether 30% of the doses come from Beta(0.5, 2), as for the paper's Table 1.
+    horizon : int
+        The number of actions in a full episode.
+    """
 
     kappa: float = 4.0
-    """How strongly larger tumours get higher doses. At 0, doses are random."""
     shifted: bool = False
-    """Whether 30% of the doses come from Beta(0.5, 2), as for the paper's Table 1."""
     horizon: int = 58
 
     state_names = ("volume", "type")

@@ -27,11 +27,18 @@ FEWEST_STAYS = 5
 
 @dataclass(frozen=True, eq=False)
 class Vitals:
-    """Standardised hourly vitals. Without `stays`, each is an AR(1) series of unit variance."""
+    """Standardised hourly vitals. Without `stays`, each is an AR(1) series of unit variance.
+
+    Parameters
+    ----------
+    names : tuple of str
+        The vitals' names.
+    stays : ndarray of shape (stays, hours, vitals), optional
+        Real values to draw from.
+    """
 
     names: tuple[str, ...] = (*ROLES, *(f"vital{i + 1}" for i in range(len(ROLES), WIDTH)))
     stays: Floats | None = None
-    """Shape (stays, hours, vitals)."""
 
     @property
     def hours(self) -> int:
@@ -75,6 +82,15 @@ def read_vitals(
     `columns` default to the 25 best-observed numeric ones that change within stays. Stays are cut
     to 60 hours, or to the median stay if that is shorter, and shorter ones are left out. Each
     vital is clipped to its middle 99%, filled forwards and then backwards, and standardised.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        The table.
+    stay, hour : str
+        The columns that say which stay and hour a row holds.
+    columns : sequence of str, optional
+        The vitals.
     """
     import pandas as pd
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from causalgcrl.arrays import Floats, Ints, Numbers
 from causalgcrl.data.goal import Goal
-from causalgcrl.data.relabelling import Relabelled
+from causalgcrl.data.relabelling import Relabelled, expected_goals, relabel
 from causalgcrl.data.schema import Schema
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.states import StateIndex
@@ -19,6 +19,7 @@ CAUTION = 0.5
 """How many of a state's relative standard errors are added to P(a | s) before dividing by it."""
 EVIDENCE = 3.0
 """By how many standard errors the log must show that a context matters."""
+DRAWS = 2_000_000
 RETURNS = 256
 """Returns with more distinct values than this are pooled by quantile."""
 
@@ -86,18 +87,18 @@ class HindsightCounts:
         history: bool,
     ) -> None:
         assert schema.action_table is not None
-        rows, distinct = drawn.rows, np.unique(drawn.rows)
+        rows, outcome, weight, self.outcomes = _outcomes(data, goal, drawn)
+        distinct = np.unique(drawn.rows)
         self.goal, self.actions, self.history = goal, len(schema.action_table), history
         self.states = StateIndex(data.states[distinct])
         quarters = np.quantile(data.step[distinct], np.arange(1, PHASES) / PHASES)
         self.phases = quarters if step else None
-        outcome, self.outcomes = _outcomes(data, goal, drawn)
         cells, codes = [c[rows] for c in self._cells(seen)], schema.action_codes(data.actions)[rows]
         pairs = [cell * self.actions + codes for cell in cells]
         size = len(self.states) * self.actions
 
-        weight = sampling_weights(data, rows)
-        weight = (np.ones(len(rows)) if weight is None else weight) * len(distinct) / len(rows)
+        if (sampling := sampling_weights(data, rows)) is not None:
+            weight = weight * sampling
         self.visits: Numbers = np.bincount(pairs[0], weight, size).reshape(-1, self.actions)
         self.expected = self.visits
         if inverse is not None:
@@ -231,13 +232,30 @@ def _shrunken_effects(tally: Tally, hit: Floats, mean: Floats) -> Floats:
     return np.asarray(sums / (tally.size + squares.sum() / tally.size.sum() / between + 1))
 
 
-def _outcomes(data: Trajectories, goal: Goal, drawn: Relabelled) -> tuple[Ints, Floats]:
-    """Each drawn goal's number, and the distinct goals."""
-    if goal.strategy != "return":
-        number = StateIndex(data.achieved)(data.achieved)
-        first = np.unique(number, return_index=True)[1]
-        return number[drawn.goal_rows], data.achieved[first]
-    earned = drawn.goals[:, 0].round(9)
+def _outcomes(
+    data: Trajectories, goal: Goal, drawn: Relabelled
+) -> tuple[Ints, Ints, Floats, Floats]:
+    """Rows, the number of a goal for each and its chance of being drawn, and the distinct goals.
+
+    The chances are exact where that is affordable. Otherwise more goals are drawn.
+    """
+    rows = drawn.rows
+    if goal.strategy == "return":
+        number, levels = _return_levels(drawn.goals[:, 0].round(9))
+        return rows, number, 1 / np.bincount(rows)[rows], levels
+    number = StateIndex(data.achieved)(data.achieved)
+    levels = data.achieved[np.unique(number, return_index=True)[1]]
+    if goal.strategy != "final" and len(data) * len(levels) <= MAX_ENTRIES:
+        rows, indicators = np.unique(rows), number[:, None] == np.arange(len(levels))
+        chances = expected_goals(data, goal.strategy, indicators.astype(float))[rows]
+        place, outcome = np.nonzero(chances)
+        return rows[place], outcome, chances[place, outcome], levels
+    if goal.strategy != "final":
+        drawn = relabel(data, goal.strategy, rows=rows, copies=max(DRAWS // len(rows), 1))
+    return drawn.rows, number[drawn.goal_rows], 1 / np.bincount(drawn.rows)[drawn.rows], levels
+
+
+def _return_levels(earned: Floats) -> tuple[Ints, Floats]:
     levels = np.unique(earned)
     if len(levels) > RETURNS:
         levels = np.unique(np.quantile(earned, np.arange(RETURNS) / RETURNS, method="lower"))

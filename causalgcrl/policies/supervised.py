@@ -22,8 +22,6 @@ MIN_PROPENSITY = 0.001
 """Logged propensities are raised to this, which caps a row's weight."""
 MIN_SUCCESSES = 10
 """With fewer successes for each action, a stage extrapolates from the nearest misses instead."""
-DRAWS, MAX_COPIES = 500_000, 32
-"""A table of counts draws about this many goals in all, and at most this many for each row."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,11 +76,9 @@ class GCRLSL(StagedPolicy):
         goal, codes = self._aim(data), self.schema_.action_codes(data.actions)
         chosen = data.decisions[codes[data.decisions] >= 0]
         counted = [data.states] if self.relabel == "return" else [data.states, data.achieved]
-        counts, copies = self._countable(*counted), self.copies
-        if counts and self.relabel not in ("final", "return"):
-            copies = max(copies, min(DRAWS // max(len(chosen), 1), MAX_COPIES))
+        counts = self._countable(*counted)
         self.rng_ = np.random.default_rng(self.seed)
-        drawn = relabel(data, self.relabel, rows=chosen, copies=copies, seed=self.rng_)
+        drawn = relabel(data, self.relabel, rows=chosen, copies=self.copies, seed=self.rng_)
         if not len(drawn.rows):
             raise InputError(
                 f"{data.source} has no chosen action with a {self.relabel!r} goal to learn from. "

@@ -154,3 +154,23 @@ from causalgcrl.gift import Planner
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "imported\n"
     assert 'pip install ".[deep]"' in result.stderr
+
+
+def test_files_of_the_first_release_decide_as_they_did():
+    folder = Path(__file__).parents[3] / "shared" / "released" / "e978ba1"
+    if not folder.exists():
+        pytest.skip("needs the released files")
+    saved = np.load(folder / "decisions.npz")
+    for name in ("planner", "gift", "vcip"):
+        policy = load_policy(folder / f"{name}.safetensors")
+        chosen = policy.act(History(saved["states"], saved["actions"]), saved["goal"], 6)
+        assert chosen == pytest.approx(saved[name], abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [GIFT, RMSN, Planner])
+def test_a_gap_between_doses_and_a_far_goal_are_out_of_bounds(kind, drip):
+    log = drip.log(lambda x, rng: rng.choice([10, 45], x.shape) + rng.uniform(0, 5, x.shape))
+    policy = quick(kind).fit(log)
+    assert (abs(policy.act(drip.at(99, 100, 101), 100, 2) - 30) >= 15 - 1e-6).all()
+    with pytest.raises(InputError, match="s0 = -5 lies far outside"):
+        policy.act(drip.at(100), -5)

@@ -100,3 +100,8 @@ def test_planning_chains_the_model_that_was_trained(ward):
     variance = spread**2 + torch.einsum("ngij,ngj->ngi", state[4], basis).square().sum(2)
     expected = (features[:, -1, :2] - goal) ** 2 + variance * model.stride[:2] ** 2
     assert torch.allclose(model.cost(state, actions[:, None], goal, 3)[:, 0], expected.sum(1))
+
+
+def test_a_mask_leaves_it_the_next_best_dose(drip):
+    log = drip.log(lambda level, rng: rng.choice([10.0, 20, 50], level.shape))
+    assert fitted(log, updates=60).act(drip.at(100), 97, 1, mask=[False, True, True]) == 20

@@ -148,7 +148,16 @@ def reproduce_gift(
 ) -> pd.DataFrame:
     """Run a study, write its tables and figures in `out`, and return its summary.
 
-    `options` are the fields of `Study`.
+    Parameters
+    ----------
+    study : str
+        One of `STUDIES`.
+    out : path-like
+        The folder for the tables, the figures and the finished jobs.
+    runner : Runner, optional
+        By default one worker for each core.
+    **options
+        The fields of `Study`, such as `methods`, `seeds` and `patients`.
     """
     jobs = Study(name=study, **options).jobs()
     if any(job["method"] not in known.REFERENCES for job in jobs):
