@@ -100,7 +100,7 @@ class HindsightCounts:
         if (sampling := sampling_weights(data, rows)) is not None:
             weight = weight * sampling
         self.visits: Numbers = np.bincount(pairs[0], weight, size).reshape(-1, self.actions)
-        self.expected = self.visits
+        self.expected: Numbers = self.visits
         if inverse is not None:
             weight = weight * inverse[rows]
             propensity = self.visits.ravel() / _positive(np.bincount(pairs[0], weight, size))
@@ -208,7 +208,7 @@ def noise_share(statistic: float, freedom: float) -> float:
     return min(freedom / max(statistic, 1e-12), 0.99)
 
 
-def _unselected(visits: Floats, propensity: Floats) -> Floats:
+def _unselected(visits: Numbers, propensity: Floats) -> Floats:
     """The visits that logged propensities imply had no episode been dropped, shrunk to `visits`."""
     implied = visits.sum(axis=1, keepdims=True) * propensity
     pearson = ((visits - implied) ** 2 / _positive(implied)).sum()

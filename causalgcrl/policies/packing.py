@@ -39,6 +39,7 @@ def _frame(names: list[Any], columns: list[Numbers], index: list[Any], label: An
     return frame.set_axis(names, axis=1)
 
 
+ONLY_FOR_FITTING = "numpy.RandomState", "sklearn.AdamOptimizer", "sklearn.SGDOptimizer"
 FOREIGN: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     "builtins.tuple": (list, lambda *items: items),
     "builtins.dict": (lambda d: [list(pair) for pair in d.items()], lambda *pairs: dict(pairs)),
@@ -47,7 +48,6 @@ FOREIGN: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
         lambda items, shape: np.fromiter(items, object).reshape(shape),
     ),
     "numpy.Generator": (lambda rng: [rng.bit_generator.state], _generator),
-    "numpy.RandomState": (lambda _: [], lambda: None),  # Only fitting draws from one.
     "pandas.DataFrame": (
         lambda f: [list(f), [c.to_numpy() for _, c in f.items()], list(f.index), f.index.name],
         _frame,
@@ -57,6 +57,7 @@ FOREIGN: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
         lambda *parts: import_module("scipy.interpolate").BSpline(*parts),
     ),
     "scipy.csr_array": (lambda m: [m.data, m.indices, m.indptr, m.shape], _sparse),
+    **dict.fromkeys(ONLY_FOR_FITTING, (lambda _: [], lambda: None)),
     "torch.Tensor": (lambda tensor: [tensor.detach().cpu().numpy()], _tensor),
     "xgboost.Booster": (lambda model: [np.frombuffer(model.save_raw(), np.uint8)], _booster),
 }

@@ -101,7 +101,8 @@ def _read(policy: Policy, data: Any, columns: dict[str, Any]) -> Trajectories:
             raise
     # The reader needs some action, and episodes that have only just begun have none.
     filled = table.assign(**dict.fromkeys(actions, 0))
-    log = read_trajectories(filled, **own | given | {"sheet": None})
+    given.pop("sheet", None)
+    log = read_trajectories(filled, **own | given)
     if log.step.any():
         raise InputError(f"The log gives no {brief(actions)}. Add the actions taken so far.")
     return replace(log, actions=log.actions * np.nan)

@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import SplineTransformer
 
 from causalgcrl import InputError
 from causalgcrl.intervals import Estimate
@@ -41,6 +44,13 @@ def test_every_named_learner_predicts_the_same(name):
     model.set_params(**{k: v for k, v in small.items() if k in model.get_params()})
     model.fit(X, (X[:, 0] * X[:, 1] > 0).astype(int))
     assert np.array_equal(copied(model).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_users_pipeline_of_listed_estimators_predicts_the_same():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = make_pipeline(SplineTransformer(), MLPRegressor(max_iter=2)).fit(X, X[:, 0])
+    assert np.array_equal(copied(model).predict(X), model.predict(X))
 
 
 def test_what_is_not_listed_is_refused():
