@@ -34,6 +34,14 @@ def _sparse(*parts: Any) -> Any:
     return matrix
 
 
+def _spline(knots: Numbers, weights: Numbers, degree: int, extrapolate: Any) -> Any:
+    """scipy's own checks refuse the spline that scikit-learn gives a constant column."""
+    if degree < 0 or knots.shape != (len(weights) + degree + 1,) or len(weights) <= degree:
+        raise ValueError("a spline's knots do not fit its weights")
+    spline = import_module("scipy.interpolate").BSpline
+    return spline.construct_fast(knots, weights, degree, extrapolate)
+
+
 def _frame(names: list[Any], columns: list[Numbers], index: list[Any], label: Any) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(columns)), index=pd.Index(index, name=label))
     return frame.set_axis(names, axis=1)
@@ -54,7 +62,7 @@ FOREIGN: dict[str, tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     ),
     "scipy.BSpline": (
         lambda spline: [spline.t, spline.c, spline.k, spline.extrapolate],
-        lambda *parts: import_module("scipy.interpolate").BSpline(*parts),
+        _spline,
     ),
     "scipy.csr_array": (lambda m: [m.data, m.indices, m.indptr, m.shape], _sparse),
     **dict.fromkeys(ONLY_FOR_FITTING, (lambda _: [], lambda: None)),

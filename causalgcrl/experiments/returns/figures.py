@@ -70,7 +70,7 @@ def shortfall(table: pd.DataFrame, path: Path) -> None:
             ax.set(title=env.upper(), ylabel="return lost (Shapley value)")
 
 
-def experts(table: pd.DataFrame, path: Path) -> None:
+def experts(table: pd.DataFrame, success: pd.DataFrame, path: Path) -> None:
     envs = table.env.unique()
     title = f"Learning from experts only (GLM, σ = {table.sigma.max():g})"
     with panels(path, len(envs), 3, title=title, size=(3.4, 2.5), sharex=True) as axes:
@@ -82,8 +82,9 @@ def experts(table: pd.DataFrame, path: Path) -> None:
             for ax, (log, label, color) in zip(returns, logs, strict=True):
                 rows = panel[panel.log == log]
                 _line(effect, rows[rows.method == "fqi"], "effect", label=label, color=color)
-                for method, lines in rows.groupby("method", sort=False):
-                    _line(ax, lines, "success", **METHODS[method])
+                scores = success[(success.env == env) & (success.log == log)]
+                for method, lines in scores.groupby("method", sort=False):
+                    _line(ax, lines, "mean", **METHODS[method])
                 ax.set(title=f"{env.upper()}: {label}", ylabel="success")
             returns[1].sharey(returns[0])
             returns[1].autoscale()

@@ -38,6 +38,7 @@ class ReturnTables:
     gaps: pd.DataFrame
     shortfall: pd.DataFrame
     experts: pd.DataFrame
+    experts_success: pd.DataFrame
 
     def __str__(self) -> str:
         largest = self.returns[self.returns.n == self.returns.n.max()]
@@ -129,7 +130,8 @@ def reproduce_returns(
         _summary(runs, [*PANEL, "n", "learner", "method"], "return", "distance"),
         _gaps(runs[runs.n == runs.n.max()]),
         _summary(shortfall, [*PANEL, "n", "cause"], "gain", "alone"),
-        _summary(experts, [*PANEL, "n", "log", "method", "truth"], "return", "effect", "success"),
+        _summary(experts, [*PANEL, "n", "log", "method", "truth"], "return", "effect"),
+        _summary(experts, [*PANEL, "n", "log", "method"], "success"),
     )
     _write(tables, Path(out))
     return tables
@@ -171,7 +173,10 @@ def _write(tables: ReturnTables, out: Path) -> None:
     figures.curves(first, "sigma", out / "distance.png", "distance")
     nearest = min(tables.returns.sigma, key=lambda sigma: abs(sigma - 0.1))
     figures.curves(tables.returns[tables.returns.sigma == nearest], "learner", out / "learners.png")
-    for name, draw in ("shortfall", figures.shortfall), ("experts", figures.experts):
-        if not (table := getattr(tables, name)).empty:
-            write_table(table, out / f"{name}.csv")
-            draw(table, out / f"{name}.png")
+    if not tables.shortfall.empty:
+        write_table(tables.shortfall, out / "shortfall.csv")
+        figures.shortfall(tables.shortfall, out / "shortfall.png")
+    if not tables.experts.empty:
+        write_table(tables.experts, out / "experts.csv")
+        write_table(tables.experts_success, out / "experts_success.csv")
+        figures.experts(tables.experts, tables.experts_success, out / "experts.png")
