@@ -11,7 +11,7 @@ from causalgcrl.arrays import Floats
 from causalgcrl.models.dynamics import FittedModel
 from causalgcrl.models.means import MAX_FITTED, ridge, typical_size
 
-THRESHOLD = 0.15
+THRESHOLD = 0.2
 """The largest remaining bias that passes, in standard deviations of the outcome."""
 EVIDENCE = 4.0
 
@@ -32,17 +32,19 @@ def remaining_bias(model: FittedModel) -> float:
     expected = mean(part.inputs(rows.blocks, rows.actions)[free]) / size if mean else 0
     unexplained = (outcomes - expected).var(axis=0)
     known = [np.ones((len(free), 1)), state, state**2, np.tanh(2 * state), blocks.pop("step")]
-    known += [blocks.pop(name) for name in list(blocks) if "action" in name]
     actions = model.features.actions(model.data.actions[rows.index[free]])
-    before, noise_before, terms_before = _slopes(np.hstack(known), actions, outcomes)
-    after, noise, terms = _slopes(np.hstack([*known, *blocks.values()]), actions, outcomes)
-    episode, shift = rows.episode[free], np.abs(before - after)
+    naive, noise_before, _ = _slopes(np.hstack(known), actions, outcomes)
+    known += [blocks.pop(name) for name in list(blocks) if "action" in name]
+    partial, _, terms_before = _slopes(np.hstack(known), actions, outcomes)
+    adjusted, noise, terms = _slopes(np.hstack([*known, *blocks.values()]), actions, outcomes)
+    # A behaviour policy that only repeats its own past actions hides nothing.
     differences = (terms_before - terms).reshape(len(free), -1)
-    errors = [np.linalg.norm(np.bincount(episode, column)) for column in differences.T]
-    sure = shift > EVIDENCE * np.reshape(errors, shift.shape)
+    errors = [np.linalg.norm(np.bincount(rows.episode[free], column)) for column in differences.T]
+    hidden = np.abs(partial - adjusted) > EVIDENCE * np.reshape(errors, naive.shape)
     # What is left is taken to confound as strongly as what the past explained, at most threefold.
     left = np.minimum(np.minimum(noise, unexplained) / np.maximum(noise_before - noise, 1e-12), 3)
-    return float(np.max(sure * shift * left / np.maximum(outcomes.std(axis=0), 0.5)))
+    bias = np.abs(naive - adjusted) * left / np.maximum(outcomes.std(axis=0), 0.5)
+    return float(np.max(hidden * bias))
 
 
 def _slopes(controls: Floats, actions: Floats, outcomes: Floats) -> tuple[Floats, Floats, Floats]:

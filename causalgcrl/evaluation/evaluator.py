@@ -25,7 +25,7 @@ from causalgcrl.evaluation.results import Comparison, Evaluation
 from causalgcrl.evaluation.successes import success_ratio
 from causalgcrl.intervals import Estimate
 
-FEWEST_GROUPS = 8
+FEWEST_GROUPS, FEWEST_DECISIONS = 8, 40
 MOST_OUTSIDE = 0.9
 MARGIN = 0.2
 """A policy fails to improve if it surely adds less than this to the log odds of success, or less
@@ -98,8 +98,9 @@ class Evaluator:
         population = self.population
         blank = Evaluation("The behaviour policy", "unsupported", population.measure)
         blank = replace(blank, assumptions=tuple(population.assumptions()))
-        if population.groups.max() + 1 < FEWEST_GROUPS:
-            return replace(blank, reason=f"It takes {FEWEST_GROUPS} episodes or clusters at least.")
+        if self._too_small:
+            least = f"{FEWEST_GROUPS} episodes or clusters, and {FEWEST_DECISIONS} decisions"
+            return replace(blank, reason=f"It takes at least {least}.")
         if population.only_successes:
             advice = (
                 "Give the success rate before any were dropped with --population-success, and the "
@@ -117,13 +118,18 @@ class Evaluator:
         """Why no policy can be judged on this log, or nothing if one can."""
         population = self.population
         logged = self.schema.action_table is not None and population.data.propensity is not None
-        if population.only_successes and logged and population.groups.max() + 1 >= FEWEST_GROUPS:
+        if population.only_successes and logged and not self._too_small:
             return ""
         if reason := self.behavior().reason:
             return reason
         with threadpool_limits(1):
             problem = self.method.problem
         return f"{problem} Bound it with --gamma." if problem and not self.gamma else ""
+
+    @property
+    def _too_small(self) -> bool:
+        groups, decisions = self.population.groups.max() + 1, len(self.population.data.decisions)
+        return bool(groups < FEWEST_GROUPS or decisions < FEWEST_DECISIONS)
 
     def _judged(self, name: str, act: Act) -> tuple[Evaluation, Measure | None]:
         population, base = self.population, self.behavior()
@@ -184,14 +190,14 @@ class Evaluator:
     def _estimates(self, measures: Mapping[str, Measure]) -> dict[str, Estimate]:
         groups, adjusted = self.population.groups, self.population.selection.adjusted
         return {
-            name: adjusted(measure).estimate(groups, self.gamma or 1, share=name == "success")
+            name: adjusted(measure).estimate(groups, self.gamma or 1, shares=int(name == "success"))
             for name, measure in measures.items()
         }
 
     def _estimate(self, gap: Measure, gamma: float | None = None) -> Estimate:
         adjusted = self.population.selection.adjusted(gap)
-        found = adjusted.estimate(self.population.groups, gamma or self.gamma or 1)
-        return found.clip(-1, 1) if self.population.main == "success" else found
+        shares = 2 * (self.population.main == "success")
+        return adjusted.estimate(self.population.groups, gamma or self.gamma or 1, shares=shares)
 
 
 def _verdict(gain: Estimate, slight: float) -> str:

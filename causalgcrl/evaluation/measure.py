@@ -86,20 +86,19 @@ class Measure:
         down, up = sum(bounds, np.zeros(2))
         return min(float(down), 0), max(float(up), 0)
 
-    def estimate(self, groups: Ints, gamma: float = 1.0, *, share: bool = False) -> Estimate:
-        """The 95% interval. A `share` gets Wilson's correction, which matters near 0 and 1."""
-        count, variance, value = groups.max() + 1, self.variance(groups), self.value
-        z, center = float(stdtrit(max(count - 1, 1), 0.975)), value
-        if share:
-            value, pull = min(max(value, 0), 1), z**2 / count
-            center = (value + pull / 2) / (1 + pull)
-            variance += pull / (4 * count * (1 + pull) ** 2)
-        low, high = center - z * variance**0.5, center + z * variance**0.5
-        low, high = min(low, value), max(high, value)
+    def estimate(self, groups: Ints, gamma: float = 1.0, *, shares: int = 0) -> Estimate:
+        """The 95% interval of a mean, of one share, or of the difference between two `shares`.
+
+        Each share gets Wilson's correction, which matters in a small log and near 0 and 1.
+        """
+        count = groups.max() + 1
+        z = float(stdtrit(max(count - 1, 1), 0.975))
+        pull, value = z**2 / count, min(max(self.value, 0), 1) if shares == 1 else self.value
+        center = (value + pull / 2) / (1 + pull) if shares == 1 else value
+        variance = self.variance(groups) + shares * pull / (4 * count * (1 + pull) ** 2)
+        margin = z * variance**0.5 + self.misfit
         down, up = self.shifts(gamma) if gamma > 1 else (0, 0)
-        found = Estimate(
-            float(value),
-            float(low - self.below - self.misfit + down),
-            float(high + self.above + self.misfit + up),
-        )
-        return found.clip() if share else found
+        low = min(center - margin, value) - self.below + down
+        high = max(center + margin, value) + self.above + up
+        found = Estimate(float(value), float(low), float(high))
+        return found.clip(1 - shares, 1) if shares else found

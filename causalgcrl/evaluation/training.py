@@ -117,7 +117,7 @@ def train(
             learner,
         )
     else:
-        table, winner = contest.run(runner, repr((options, settings, minutes)))
+        table, winner = contest.run(runner, repr((goal, settings, minutes)))
     if not winner:
         reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
         # A dose's spread is noise, but a choice between actions may be a strategy.
