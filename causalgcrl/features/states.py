@@ -1,7 +1,6 @@
 """The one index of recurring states, and the one rule for whether states recur."""
 
 import numpy as np
-import pandas as pd
 
 from causalgcrl.arrays import Floats, Ints
 
@@ -44,11 +43,16 @@ def recur(states: Floats) -> bool:
 
 
 def _hashes(states: Floats) -> Ints:
-    """Single precision lets a state that passed through a file match the one that did not."""
+    """Single precision lets a state that passed through a file match the one that did not.
+
+    The sum is over SplitMix64 (Steele, Lea and Flood 2014) of each value, salted by its column.
+    """
     values = np.where(np.isfinite(states), states, np.inf)
-    whole = values == np.round(values)
-    values = np.where(whole, values, values.astype(np.float32)).astype(float) + 0.0
-    hashes = np.zeros(len(values), dtype=np.uint64)
-    for column in values.T:
-        hashes = pd.util.hash_array(hashes * np.uint64(31) + pd.util.hash_array(column))
-    return hashes
+    if values.dtype != np.float32:
+        values = np.where(values == np.round(values), values, values.astype(np.float32))
+    bits = (values.astype(float) + 0.0).view(np.uint64)
+    bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return np.asarray(bits.sum(axis=1))

@@ -36,6 +36,8 @@ class Sample:
         How much each row counts.
     train : boolean ndarray
         The rows that are not held out.
+    discrete : bool
+        Whether the targets are whole numbers that may be mere names, so that a near miss is a miss.
     """
 
     inputs: Floats
@@ -43,6 +45,7 @@ class Sample:
     alike: Floats
     weights: Floats
     train: Bools
+    discrete: bool
 
     def fit(
         self,
@@ -77,8 +80,8 @@ class Sample:
     def closest(self, candidates: list[Conditional], rng: Rng) -> list[Conditional]:
         """The candidates that held-out rows cannot tell from the best, best first.
 
-        Each column's continuous ranked probability score (Gneiting and Raftery 2007) is taken
-        relative to the best candidate's.
+        Each column's continuous ranked probability score (Gneiting and Raftery 2007) or, if
+        discrete, its Brier score is taken relative to the best candidate's.
         """
         held = np.flatnonzero(~self.train)
         held = held[:: len(held) // MAX_SCORED + 1]
@@ -86,19 +89,27 @@ class Sample:
             return candidates
         for one in candidates:
             if one.scores is None:
-                one.scores = self._crps(one, held, rng)
+                one.scores = self._scores(one, held, rng)
         scores = np.array([one.scores for one in candidates])
-        least = scores.mean(axis=1).min(axis=0).clip(0) + 1e-3 * typical_size(self.targets)
+        least = scores.mean(axis=1).min(axis=0).clip(0) + 1e-3 * (
+            1 if self.discrete else typical_size(self.targets)
+        )
         relative = (scores / least).mean(axis=2)
         ranked = np.argsort(relative.mean(axis=1), kind="stable")
         excess = relative - relative[ranked[0]]
         allowed = np.clip(2 * excess.std(axis=1) / np.sqrt(len(held)), CLOSE, FAR)
         return [candidates[k] for k in ranked if excess[k].mean() <= allowed[k]]
 
-    def _crps(self, model: Conditional, rows: Ints, rng: Rng) -> Floats:
+    def _scores(self, model: Conditional, rows: Ints, rng: Rng) -> Floats:
         drawn = np.sort([values for values, _ in model.draw(self.inputs[rows], rng, DRAWS)], axis=0)
-        miss = np.abs(drawn - self.targets[rows]).mean(axis=0)
-        spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / (DRAWS * (DRAWS - 1))
+        targets, pairs = self.targets[rows], DRAWS * (DRAWS - 1)
+        if self.discrete:
+            drawn = drawn.round()
+            miss = (drawn != targets).mean(axis=0) + 0 * targets
+            spread = (drawn[:, None] != drawn).sum(axis=(0, 1)) / (2 * pairs)
+        else:
+            miss = np.abs(drawn - targets).mean(axis=0)
+            spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / pairs
         weights = self.weights[rows, None] / self.weights[rows].mean()
         return np.asarray(np.nan_to_num(miss - spread) * weights)
 

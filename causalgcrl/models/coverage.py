@@ -8,7 +8,7 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
 
-MAX_POINTS = 30_000
+MAX_POINTS, PROBES = 30_000, 2000
 REACH = 2.0
 """A model is trusted less and less over this many standard deviations beyond the log."""
 
@@ -36,10 +36,12 @@ class Coverage:
         if self.index is None:
             some = rng.permutation(len(rows))[:MAX_POINTS]
             self.tree, episode = KDTree(points[some]), data.episode[rows[some]]
-            distance, near = self.tree.query(points[some[:500]], [*range(1, 9)], eps=0.5)
-            others = np.append(episode, -1)[near] != episode[:500, None]
+            distance, near = self.tree.query(points[some[:PROBES]], [*range(1, 9)], eps=0.5)
+            others = np.append(episode, -1)[near] != episode[:PROBES, None]
             gaps = np.where(others.any(axis=1), distance[range(len(near)), others.argmax(1)], 0)
-            self.usual = float(np.quantile(np.nan_to_num(gaps, posinf=0), 0.99))
+            # Nineteen logged episodes in twenty never get farther from the others than this.
+            level = np.clip(0.95 ** (data.n_episodes / len(rows)), 0.99, 0.999)
+            self.usual = float(np.quantile(np.nan_to_num(gaps, posinf=0), level))
 
     def doubt(self, states: Floats, actions: Floats) -> Floats:
         """The doubt about each step."""

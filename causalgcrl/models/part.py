@@ -133,10 +133,12 @@ class Part:
         rivals = sample.closest(rivals, rng)
         # Donors alone flatten a slope within each leaf, so they serve only where nothing else does.
         rivals = [one for one in rivals if one.name != "donors"] or rivals
-        if isinstance(rivals[0].donors, Counts):
-            plain = copy(rivals[0].donors)
-            plain.concentration = 0
-            return [rivals[0].lent_by("plain counts", plain), *rivals[: MAX_RIVALS - 1]]
+        for one in rivals:
+            # Only counts never invent a state, so they stand unless a rival is surely better.
+            if isinstance(one.donors, Counts):
+                plain = copy(one.donors)
+                plain.concentration = 0
+                return [one.lent_by("plain counts", plain), one]
         if rivals[0].name == "trees":
             return rivals[:MAX_RIVALS]
         # Finer leaves catch what a mean misses, such as a wall, but add noise if it misses nothing.
@@ -154,7 +156,8 @@ class Part:
         inputs = self.inputs(rows.blocks, rows.actions, given)
         # Donors should have taken much the same action, whether or not the residuals show why.
         alike = 2 * rows.actions / np.sqrt(rows.actions.var(axis=0).sum() + 1e-9)
-        return Sample(inputs, targets, alike, rows.weights, rows.train)
+        discrete = not (np.nan_to_num(targets) % 1).any() and recur(inputs)
+        return Sample(inputs, targets, alike, rows.weights, rows.train, discrete)
 
     def _means(self, sample: Sample, rows: Rows, rng: Rng) -> tuple[Mean, Mean]:
         fitted = sample.inputs, sample.targets, sample.weights, sample.train

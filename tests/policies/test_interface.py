@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -29,7 +29,6 @@ def test_acting_agrees_with_scoring_another_log(messy, seed, discrete, n, kind, 
     values = FQI() if discrete and n > 6 else FQI("glm", history=True)
     policy = values if kind is FQI else kind(relabel=strategy)
     policy.fit(messy(seed, discrete, n))
-    assume(policy.features_ is None or len(policy.features_.gappy) == 2)
     other, goal = messy(seed + 1, discrete, 8, steps=7, actions=4), [2.0]
     scores = policy.scores(other, goal)
     assert scores.shape == (len(other), len(policy.actions_))
