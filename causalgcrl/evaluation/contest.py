@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalgcrl.data.goal import Goal
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.evaluation.candidates import CLONES
@@ -31,27 +30,18 @@ class Contest:
     ----------
     makers : dict
         Makes each learner, by name.
-    halves : tuple of Trajectories
-        The two sets of episodes.
-    goal : Goal
-        What counts as success.
-    settings : dict
-        The keywords of `Evaluator`.
+    halves : tuple of Evaluator
+        One for each of two sets of episodes.
     """
 
     makers: dict[str, Callable[[], Policy]]
-    halves: tuple[Trajectories, Trajectories]
-    goal: Goal
-    settings: dict[str, Any]
-    evaluators: dict[int, Evaluator] = field(default_factory=dict)
+    halves: tuple[Evaluator, Evaluator]
     __name__ = "contest"
 
     def __call__(self, learner: str, half: int, key: str) -> list[dict[str, Any]]:
         try:
-            policy = self.makers[learner]().fit(self.halves[half])
-            if half not in self.evaluators:
-                self.evaluators[half] = Evaluator(self.halves[1 - half], self.goal, **self.settings)
-            result = self.evaluators[half].evaluate(policy)
+            policy = self.makers[learner]().fit(self.halves[half].population.data)
+            result = self.halves[1 - half].evaluate(policy)
         except InputError as error:
             return [{"verdict": "unsupported", "note": str(error)}]
         if result.value and result.gain:
@@ -68,7 +58,8 @@ class Contest:
         If none does on one half, the likeliest are fitted and judged the other way round too, and
         the two gains are averaged. `key` names the settings, for the runner's saved jobs.
         """
-        key = hashlib.sha256(key.encode() + b"".join(map(_digest, self.halves))).hexdigest()
+        logs = b"".join(_digest(half.population.data) for half in self.halves)
+        key = hashlib.sha256(key.encode() + logs).hexdigest()
         table = self._table(runner, list(self.makers), 0, key)
         ranked = self.ranked(table)
         sure = ranked.index[(ranked["gain_low"] > 0) & (ranked.index != CLONES[0])]
@@ -80,11 +71,6 @@ class Contest:
             ranked = self.ranked(table)
             sure = ranked.index[(ranked["gain_low"] > 0) & (ranked.index != CLONES[0])]
         return table, next(iter(sure), None)
-
-    def untried(self, why: str) -> pd.DataFrame:
-        """The table of candidates if no contest is held."""
-        blank = dict.fromkeys(FIGURES, np.nan) | {"verdict": "unsupported", "note": why}
-        return pd.DataFrame(blank, index=pd.Index(list(self.makers), name="learner"))
 
     @staticmethod
     def ranked(table: pd.DataFrame) -> pd.DataFrame:
@@ -101,9 +87,11 @@ class Contest:
         )
         return table.fillna({"verdict": "unsupported", "note": "Time ran out."})
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker fits its own models."""
-        return vars(self) | {"evaluators": {}}
+
+def untried(names: list[str], why: str) -> pd.DataFrame:
+    """The table of candidates if no contest is held."""
+    blank = dict.fromkeys(FIGURES, np.nan) | {"verdict": "unsupported", "note": why}
+    return pd.DataFrame(blank, index=pd.Index(names, name="learner"))
 
 
 def _pooled(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from typing import Any, overload
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from causalgcrl.arrays import Bools
 from causalgcrl.data.goal import Goal, Target
 from causalgcrl.data.reading import read_trajectories
 from causalgcrl.data.relabelling import Strategy
@@ -22,6 +23,7 @@ from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.methods import DoublyRobust, Simulated
 from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.results import Comparison, Evaluation
+from causalgcrl.evaluation.selection import Selection
 from causalgcrl.evaluation.successes import success_ratio
 from causalgcrl.intervals import Estimate
 
@@ -47,6 +49,8 @@ class Evaluator:
         What counts as success.
     horizon, population_success, gamma, seed
         As for `evaluate`.
+    selection : Selection, optional
+        How the episodes were kept. By default it is found from the log.
 
     Attributes
     ----------
@@ -63,6 +67,7 @@ class Evaluator:
         population_success: float | None = None,
         gamma: float | None = None,
         seed: int = 0,
+        selection: Selection | None = None,
     ) -> None:
         if gamma is not None and not 1 <= gamma < np.inf:
             raise InputError(f"gamma is {gamma}. Give at least 1, which is no hidden bias.")
@@ -70,9 +75,22 @@ class Evaluator:
         self.gamma, self.rate = gamma, population_success
         with threadpool_limits(1):
             rng = np.random.default_rng(seed)
-            self.population = Population(data, goal, horizon, population_success, rng)
+            self.population = Population(data, goal, horizon, population_success, rng, selection)
         single = self.population.horizon == 1 and data.action_table is not None
         self.method = (DoublyRobust if single else Simulated)(self.population, seed)
+
+    def part(self, episodes: Bools) -> Evaluator:
+        """An evaluator of some episodes, which takes what is known of selection from them all."""
+        population = self.population
+        return Evaluator(
+            population.data.select(episodes),
+            self.goal,
+            horizon=population.horizon,
+            population_success=self.rate,
+            gamma=self.gamma,
+            seed=self.seed,
+            selection=population.selection.of(episodes),
+        )
 
     def evaluate(
         self, policy: Any, name: str = "The policy", *, sampled: bool = False

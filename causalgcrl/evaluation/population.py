@@ -9,7 +9,7 @@ from causalgcrl.data.goal import Goal
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.observed import Outcomes
-from causalgcrl.evaluation.selection import find_selection
+from causalgcrl.evaluation.selection import NO_FAILURES, Selection, find_selection
 from causalgcrl.models import followup
 from causalgcrl.models.progress import sampled_goals
 
@@ -27,6 +27,8 @@ class Population:
         By default the longest episode's length.
     population_success : float, optional
         The success rate before episodes were dropped.
+    selection : Selection, optional
+        How the episodes were kept, if that was found from a larger log.
 
     Attributes
     ----------
@@ -44,6 +46,7 @@ class Population:
         horizon: int | None,
         population_success: float | None,
         rng: Rng,
+        selection: Selection | None = None,
     ) -> None:
         self.flagged = data.terminal is not None or data.timeout is not None
         data, self.horizon = followup.followed(data, horizon)
@@ -61,8 +64,10 @@ class Population:
             self.outcomes["return"] = Outcomes.returns(data)
         self.main = next(iter(self.outcomes))
         outcome, binary = self.outcomes[self.main].logged, goal.kind in ("target", "logged")
-        self.selection = find_selection(data, outcome, binary, population_success, self.groups, rng)
-        self.only_successes = binary and bool(outcome.all()) and population_success != 1
+        self.selection = selection or find_selection(
+            data, outcome, binary, population_success, self.groups, rng
+        )
+        self.only_successes = self.selection.problem == NO_FAILURES
         weights = self.selection.weights
         self.data = (
             data if self.selection.failed is None else replace(data, weight=weights[data.episode])

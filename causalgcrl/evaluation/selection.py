@@ -25,6 +25,7 @@ EVIDENCE = 3.0
 SLIGHT = 0.035
 """The least mean departure from the propensities, in a decision, that voids an estimate."""
 MAX_ROWS = 100_000
+NO_FAILURES = "The log has no failures."
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,9 +50,14 @@ class Selection:
     failed: Bools | None = None
     moments: Floats | None = None
 
+    def of(self, episodes: Bools) -> Selection:
+        """The same for some of the episodes."""
+        arrays = {k: getattr(self, k) for k in ("weights", "failed", "moments")}
+        return replace(self, **{k: v[episodes] for k, v in arrays.items() if v is not None})
+
     def adjusted(self, measure: Measure) -> Measure:
         """A measure whose influence includes that on the weight of the failures."""
-        if self.failed is None or self.moments is None:
+        if self.failed is None or self.moments is None or not self.failed.any():
             return measure
         terms = self.weights * self.moments
         slope = measure.influence[:, self.failed].sum(axis=1, keepdims=True)
@@ -83,7 +89,7 @@ def find_selection(
             "1, with a target."
         )
     if binary and not failed.any() and population_success != 1:
-        return Selection(known, "Only successes were kept, all alike.", "The log has no failures.")
+        return Selection(known, "Only successes were kept, all alike.", NO_FAILURES)
     if told and (failed.all() or (population_success == 1 and failed.any())):
         raise InputError(f"{data.source} cannot come from a population with that success rate.")
     scores = _scores(data, outcomes, rng)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from causalgcrl.data.relabelling import Strategy
 from causalgcrl.errors import InputError, suggest
 from causalgcrl.evaluation.actors import actor
 from causalgcrl.evaluation.candidates import CLONES, candidates
-from causalgcrl.evaluation.contest import Contest
+from causalgcrl.evaluation.contest import Contest, untried
 from causalgcrl.evaluation.describing import RuleTree
 from causalgcrl.evaluation.evaluator import Evaluator
 from causalgcrl.evaluation.trained import TrainedPolicy
@@ -93,7 +92,6 @@ def train(
     population = whole.population
     if (groups := population.groups.max() + 1) < FOLDS:
         raise InputError(f"{log.source} has {groups} episodes or clusters. It takes {FOLDS}.")
-    settings["horizon"] = population.horizon
     options = {"relabel": relabel, "target": target, "tolerance": tolerance, "radius": radius}
     makers = candidates(
         log,
@@ -105,19 +103,13 @@ def train(
     )
     if learner is not None and learner not in makers:
         raise InputError(f"{learner!r} is no learner for this log. {suggest(learner, makers)}")
-    fold, weighted = assign_folds(population.groups, FOLDS, seed), population.data
-    problem = whole.problem()
+    fold, problem = assign_folds(population.groups, FOLDS, seed), whole.problem()
     if learner or problem:
-        makers = {name: makers[name] for name in ([learner] if learner else CLONES)}
-    halves = weighted.select(fold < 2), weighted.select((fold == 2) | (fold == 3))
-    contest = Contest(makers, halves, goal, settings)
-    if learner or problem:
-        table, winner = (
-            contest.untried(problem or "It was named, so nothing was compared."),
-            learner,
-        )
+        why = problem or "It was named, so nothing was compared."
+        table, winner = untried([learner] if learner else list(makers), why), learner
     else:
-        table, winner = contest.run(runner, repr((goal, settings, minutes)))
+        contest = Contest(makers, (whole.part(fold < 2), whole.part((fold == 2) | (fold == 3))))
+        table, winner = contest.run(runner, repr((goal, population.horizon, settings, minutes)))
     if not winner:
         reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
         # A dose's spread is noise, but a choice between actions may be a strategy.
@@ -126,23 +118,18 @@ def train(
         why = "as asked" if learner else f"the best of {len(table)} candidates"
         reason = f"This is the {winner} learner, {why}."
     with threadpool_limits(1):
-        policy = makers[winner]().fit(fitted := weighted.select(fold < 4))
+        policy = makers[winner]().fit(fitted := population.data.select(fold < 4))
         act = actor(policy, whole.schema, goal)
         tree = RuleTree(whole.schema, goal).fit(
             act, fitted, population.goals, np.random.default_rng(seed)
         )
-    judge = whole if problem else Evaluator(weighted.select(fold == 4), goal, **settings)
+    judge = whole if problem else whole.part(fold == 4)
     results = judge.compare({"The policy": policy, "tree": tree})
-    evaluation = results["The policy"]
-    if population.selection.failed is not None:
-        evaluation = replace(
-            evaluation, assumptions=(*evaluation.assumptions, population.selection.assumption)
-        )
     return TrainedPolicy(
         policy,
         winner,
         reason,
-        evaluation,
+        results["The policy"],
         table.drop(columns=["gain", "gain_low"]).reset_index(),
         str(tree),
         tree.agreement,
