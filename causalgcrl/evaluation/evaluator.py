@@ -207,10 +207,14 @@ class Evaluator:
 
     def _estimates(self, measures: Mapping[str, Measure]) -> dict[str, Estimate]:
         groups, adjusted = self.population.groups, self.population.selection.adjusted
-        return {
+        found = {
             name: adjusted(measure).estimate(groups, self.gamma or 1, shares=int(name == "success"))
             for name, measure in measures.items()
         }
+        if (rewards := self.population.data.rewards) is not None:
+            signs = -np.inf if (rewards < 0).any() else 0, np.inf if (rewards > 0).any() else 0
+            found["return"] = found["return"].clip(*signs)
+        return found
 
     def _estimate(self, gap: Measure, gamma: float | None = None) -> Estimate:
         adjusted = self.population.selection.adjusted(gap)

@@ -15,6 +15,7 @@ from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.simulation import Trial
 from causalgcrl.evaluation.straying import Straying
 from causalgcrl.features.history import Features
+from causalgcrl.features.states import recur
 from causalgcrl.intervals import Z
 from causalgcrl.models.coverage import Coverage
 from causalgcrl.models.dynamics import FittedModel
@@ -110,11 +111,10 @@ class Simulated:
         other_aim = model.data.desired is not None and population.goal.kind != "logged"
         if hidden or other_aim or population.horizon > population.longest:
             return {}
-        data = population.data.select(self.episodes)
-        clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed).fit(
-            data
-        )
-        act = actor(clone, clone.schema_, population.goal)
+        data, act = population.data.select(self.episodes), None
+        if not recur(data.states):  # Similar steps replay a table well, and a smooth rule badly.
+            clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed)
+            act = actor(clone.fit(data), clone.schema_, population.goal)
         replayed = Trial(model, population.goals, act, self.seed, traced=False).run()
         gaps = {k: v - population.behavior[k] for k, v in self._named(replayed).items()}
         return {

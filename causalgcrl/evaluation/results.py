@@ -103,7 +103,7 @@ class Evaluation:
                 if self.overturning_gamma < 1.05
                 else ""
             )
-            yield f"  A hidden bias of Γ = {self.overturning_gamma:.3g} would overturn that.{steps}"
+            yield f"  A hidden bias of Γ = {self.overturning_gamma:.2f} would overturn that.{steps}"
 
 
 @dataclass(frozen=True)

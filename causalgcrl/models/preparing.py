@@ -9,6 +9,7 @@ from causalgcrl.data.propensities import taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import carried
 from causalgcrl.features.history import Features
+from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.crossfit import assign_folds
 from causalgcrl.learners.network import Network, squared
 
@@ -53,6 +54,10 @@ def deconfounding(data: Trajectories, rng: Rng) -> Floats:
     features = Features(data, step=True)
     inputs = np.hstack([features.of_log(data, rows), features.action(data.actions[rows])])
     surprisal = -np.log(np.maximum(propensity[rows], SMALLEST_PROPENSITY))[:, None]
+    pairs = np.hstack([data.states[rows], data.actions[rows]])
+    if recur(pairs):  # A table of propensities has no shape for a network to learn.
+        cell = StateIndex(pairs)(pairs)
+        surprisal -= (np.bincount(cell, surprisal[:, 0]) / np.bincount(cell))[cell, None]
     network = Network(inputs, surprisal.mean(axis=0), rng, (32, 32))
     network.fit(inputs, surprisal, squared, rng, held=held_out(data, rng)[rows], rate=0.02)
     weights[rows] = np.exp(surprisal - network(inputs))[:, 0]
