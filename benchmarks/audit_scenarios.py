@@ -77,7 +77,7 @@ def gaussian(rng, width):
 
 
 def trial(rng, size):
-    clear = "integrity selection confounding time_dependence overlap goal_support"
+    clear = "integrity selection attrition confounding time_dependence overlap goal_support"
     return Case(clinic(rng, size), "hindsight", clear, {"target": [1, 0]})
 
 
@@ -313,7 +313,45 @@ def remembering_column(rng, size):
 def propensity_of_treatment(rng, size):
     log = clinic(rng, size, lean=0.8)
     chance = np.where(log.actions[:, 0] == 1, log.propensity, 1 - log.propensity)
-    return Case(replace(log, propensity=chance), "integrity", "selection")
+    return Case(replace(log, propensity=chance), "", "integrity selection confounding")
+
+
+def dropouts(rng, size):
+    """Those whose second column is high stop reporting."""
+    log = clinic(rng, 2 * size)
+    states, actions, rewards = (log.padded(x) for x in (log.states, log.actions, log.rewards))
+    leaves = rng.random(states[:, 1:, 1].shape) < 0.4 * expit(4 * (states[:, 1:, 1] - 0.5))
+    leaves[:, -1] = True
+    lengths = leaves.argmax(axis=1) + 1
+    log = Trajectories.from_arrays(states, actions[:, :-1], rewards[:, :-1], lengths=lengths)
+    log = replace(log, timeout=log.step == lengths[log.episode] - 1)
+    return Case(log, "attrition", "integrity", {"relabel": "final"})
+
+
+def hidden_severity(rng, size):
+    """Something unlogged and fleeting drives the treatment. Only its propensity shows that."""
+    memory = {}
+
+    def choose(s, last, t):
+        memory["severity"] = rng.normal(size=s.shape)
+        return die(rng, memory["severity"] * [-0.8, 0, 0.8])
+
+    def move(s, a, t):
+        return 0.6 * s + 0.3 * a - memory["severity"] + 0.4 * rng.normal(size=s.shape)
+
+    log = play(rng, size, 5, lambda n: rng.normal(size=(n, 1)), choose, move)
+    return Case(log, "confounding hindsight", "integrity")
+
+
+def wrapping_angle(rng, size):
+    """Deterministic, with a jump where the angle passes π."""
+
+    def move(s, a, t):
+        speed = s[:, 1] + 0.75 * np.sin(s[:, 0]) + 0.3 * a[:, 0]
+        return np.column_stack([(s[:, 0] + 0.05 * speed + np.pi) % (2 * np.pi) - np.pi, speed])
+
+    log = play(rng, size, 40, lambda n: rng.uniform(-3, 3, (n, 2)), gaussian(rng, 1), move)
+    return Case(log, "", "hindsight")
 
 
 FAMILIES = [
@@ -321,5 +359,5 @@ FAMILIES = [
     one_odd_step, survivors, enrolled_by_baseline, three_arms, three_arms_filtered, protocol,
     scripted_doses, habit, good_habit, far_target, smooth_robot, wide_robot, noisy_robot,
     bouncing_ball, gusts, grid, slippery_grid, gappy_trial, leaking_column, remembering_column,
-    propensity_of_treatment,
+    propensity_of_treatment, dropouts, hidden_severity, wrapping_angle,
 ]  # fmt: skip

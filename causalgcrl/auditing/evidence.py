@@ -2,68 +2,79 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints
-from causalgcrl.auditing.encoding import Columns, absurd, carried, cells_of, clock, encode, recalled
+from causalgcrl.auditing.basis import standardised
 from causalgcrl.auditing.regression import Regression, add_cell_means
-from causalgcrl.auditing.resampling import deal, enough, ratio, sums
+from causalgcrl.auditing.resampling import MAX_GROUPS, enough, ratio, sums
 from causalgcrl.auditing.results import CannotTellError, Chart, Status, Where
-from causalgcrl.data.relabelling import Strategy
+from causalgcrl.data.goal import Goal
+from causalgcrl.data.propensities import taken_propensity
 from causalgcrl.data.trajectories import Trajectories
+from causalgcrl.evaluation.population import Population
+from causalgcrl.features.encoder import Encoder, carried
+from causalgcrl.features.history import Features
+from causalgcrl.features.states import StateIndex, recur
+from causalgcrl.learners.crossfit import assign_folds
 
-if TYPE_CHECKING:
-    from causalgcrl.auditing.targets import Target
-
-MIN_DECISIONS = 40
-MAX_REMEMBERED = 32
-"""The history covers the action, the reward and the first state columns, up to this many."""
-
-
-def cleaned(data: Trajectories) -> Trajectories:
-    """The log with its absurd values made missing. Rare large rewards are taken at their word."""
-
-    def clean(values: Floats, jump: float = 8.0) -> Floats:
-        columns = values.reshape(len(values), -1).T
-        wrong = np.column_stack([absurd(column, jump) for column in columns]).reshape(values.shape)
-        return np.where(wrong, np.nan, values) if wrong.any() else values
-
-    states = clean(data.states)
-    return replace(
-        data,
-        states=states,
-        achieved=states if data.goal_names == data.state_names else clean(data.achieved),
-        actions=clean(data.actions),
-        rewards=None if data.rewards is None else clean(data.rewards, 1e6),
-    )
+MIN_DECISIONS, MAX_DECISIONS = 40, 200_000
+"""The checks that fit models take a random sample of the decisions of a longer log."""
+MIN_TAKEN = 20
+MAX_RECALLED = 32
+STRETCH = 4
+"""Values stay linear this much farther out than for a policy: a bend would pass for dynamics."""
 
 
-def with_goals(data: Trajectories) -> Trajectories:
-    """The log with any goal columns outside the state appended to it."""
-    extra = [j for j, name in enumerate(data.goal_names) if name not in data.state_names]
-    names = data.state_names + tuple(data.goal_names[j] for j in extra)
-    return replace(
-        data, states=np.hstack([data.states, data.achieved[:, extra]]), state_names=names
-    )
+class Columns(NamedTuple):
+    """Numbers on a common scale, NaN where unknown, with the log's name for each column."""
+
+    values: Floats
+    names: tuple[str, ...]
+
+
+def encoded(values: Floats, names: Sequence[str], labelled: Collection[str] = ()) -> Columns:
+    """Columns through the one `Encoder`, with their gaps kept."""
+    encoder = Encoder(values, names, labelled)
+    encoder.scale = encoder.scale * STRETCH
+    numbers = encoder(values)
+    numbers[:, : len(encoder.numeric)] *= STRETCH
+    numbers[~np.isfinite(values)[:, encoder.columns]] = np.nan
+    return Columns(numbers, tuple(names[j] for j in encoder.columns))
+
+
+def cells_of(*columns: Floats | Ints) -> Ints:
+    """A number for each distinct row."""
+    rows = np.column_stack(columns).astype(float)
+    return StateIndex(rows)(rows)
 
 
 class Evidence:
-    """A log under audit. Arrays have a row for each of `rows`, unless they say otherwise."""
+    """A log under audit, with one split into folds. Arrays have a row for each of `rows`.
+
+    `population` holds the episodes' outcomes at the horizon. Only `attrition` needs it.
+    """
 
     def __init__(
-        self, data: Trajectories, strategy: Strategy, target: Target | None, seed: int
+        self,
+        data: Trajectories,
+        goal: Goal,
+        seed: int = 0,
+        learner: Any = None,
+        population: Population | None = None,
     ) -> None:
-        self.raw, self.data = data, cleaned(data)
-        self.strategy, self.target, self.seed = strategy, target, seed
-        self.rows = self.data.decisions
+        self.data, self.goal, self.seed, self.learner = data, goal, seed, learner
+        self.population = population
+        self.rows = np.sort(self.rng().permutation(data.decisions)[:MAX_DECISIONS])
         self.step = data.step[self.rows]
-        self.discrete = self.data.action_table is not None
+        self.discrete = data.action_table is not None
         units = data.episode if data.cluster is None else data.cluster
-        self.row_groups = deal(units, self.rng())
+        self.row_groups = assign_folds(units, MAX_GROUPS, seed)
 
     def rng(self) -> np.random.Generator:
         """A fresh generator, so that no check's answer depends on which others ran."""
@@ -71,7 +82,8 @@ class Evidence:
 
     @cached_property
     def groups(self) -> Ints:
-        groups = self.row_groups[self.rows]
+        """The jackknife's groups."""
+        groups: Ints = self.row_groups[self.rows]
         enough(len(np.unique(groups)))
         if len(groups) < MIN_DECISIONS:
             raise CannotTellError(
@@ -83,42 +95,50 @@ class Evidence:
     @cached_property
     def position(self) -> Columns:
         """For every row of the log, its state and any goal columns outside the state."""
-        data = with_goals(self.data)
-        return encode(data.states, data.state_names, data.categories)
+        data = self.data
+        extra = [j for j, name in enumerate(data.goal_names) if name not in data.state_names]
+        names = data.state_names + tuple(data.goal_names[j] for j in extra)
+        return encoded(np.hstack([data.states, data.achieved[:, extra]]), names, data.categories)
 
     @cached_property
-    def situation(self) -> Floats:
-        """For every row of the log, what the learner sees there, without gaps."""
-        data = self.data
-        seen = self.position.values[:, np.isin(self.position.names, data.state_names)]
+    def state(self) -> Columns:
+        """What the learner sees: gaps are filled from the past and flagged, then its aim."""
+        data, names = self.data, np.array(self.position.names)
+        seen = np.isin(names, data.state_names)
+        values, names = self.position.values[:, seen], names[seen]
+        gaps = np.isnan(values[self.rows])
+        gappy = gaps.any(axis=0)
+        blocks = [np.nan_to_num(carried(values, data.episode)[self.rows]), gaps[:, gappy]]
+        titles = [*names, *(f"a gap in {name}" for name in names[gappy])]
         if data.desired is not None:
-            names = [""] * data.desired.shape[1]
-            seen = np.hstack([seen, encode(data.desired, names, {}).values])
-        return carried(seen, data.episode)
+            aims = encoded(data.desired[self.rows], data.goal_names, data.categories)
+            blocks.append(np.nan_to_num(aims.values))
+            titles += [f"the desired {name}" for name in aims.names]
+        return Columns(np.hstack(blocks, dtype=np.float32), tuple(map(str, titles)))
 
     @cached_property
     def cells(self) -> Ints | None:
         """For every row of the log, a number for its state, if states recur enough to count."""
-        values = self.position.values
-        if len(np.unique(values[:20_000], axis=0)) > min(len(values), 20_000) / 4:
-            return None
-        return cells_of(values)
+        return cells_of(self.position.values) if recur(self.position.values) else None
 
     @cached_property
     def clock(self) -> Floats:
-        return clock(self.step, self.step.max(initial=0))
+        """The step: as it is, on a log scale and, in short episodes, as indicators."""
+        last = self.step.max(initial=0)
+        indicators = self.step[:, None] == np.arange(last if last < 12 else 0)
+        return np.column_stack([self.step, np.log1p(self.step), indicators]).astype(np.float32)
 
     @cached_property
     def context(self) -> Floats:
         """The state and the step."""
-        return np.hstack([self.situation[self.rows], self.clock])
+        return np.hstack([self.state.values, self.clock])
 
     @cached_property
     def row_actions(self) -> Columns:
-        """For every row of the log, its action: standardised, or an indicator for each kind."""
+        """For every row of the log, its action: scaled, or an indicator for each kind."""
         data = self.data
         if data.action_table is None:
-            return encode(data.actions, data.action_names, data.categories)
+            return encoded(data.actions, data.action_names, data.categories)
         kinds = data.action_codes[:, None] == np.arange(len(data.action_table))
         return Columns(kinds.astype(np.float32), tuple(map(self._describe, data.action_table)))
 
@@ -136,38 +156,61 @@ class Evidence:
         return Columns(self.row_actions.values[self.rows, first:], self.row_actions.names[first:])
 
     @cached_property
+    def logged(self) -> Floats | None:
+        """The logged probability of a discrete action taken, or NaN where it is not one."""
+        logged = taken_propensity(self.data) if self.discrete else None
+        return None if logged is None else logged[self.rows]
+
+    @cached_property
     def reward(self) -> Columns:
         """For every row of the log, its reward; no column if the log has none."""
         if self.data.rewards is None:
-            return encode(np.empty((len(self.data), 0)), (), {})
-        return encode(self.data.rewards[:, None], ["reward"], {})
+            return Columns(np.empty((len(self.data), 0), np.float32), ())
+        return encoded(self.data.rewards[:, None], ["reward"])
 
     @cached_property
     def outcome(self) -> Columns:
         """The next position, then the reward."""
         linked = self.data.linked[self.rows]
         following = np.where(linked[:, None], self.position.values[self.rows + linked], np.nan)
-        outcome = Columns(following, tuple(f"next {name}" for name in self.position.names))
-        outcome += Columns(self.reward.values[self.rows], self.reward.names)
-        if not np.isfinite(outcome.values).any():
+        values = np.hstack([following, self.reward.values[self.rows]])
+        if not np.isfinite(values).any():
             raise CannotTellError(
                 "No decision has a known next state or reward.",
                 "Name them with --next-state or --reward.",
                 Status.NOT_APPLICABLE,
             )
-        return outcome
+        return Columns(values, (*(f"next {x}" for x in self.position.names), *self.reward.names))
 
     @cached_property
-    def history(self) -> Floats:
-        """The habit, the context and summaries of the episode so far, then the last action."""
-        actions = np.nan_to_num(self.row_actions.values)
-        past = np.hstack([actions[:, :12], np.nan_to_num(self.reward.values), self.situation])
-        memory = recalled(past[:, :MAX_REMEMBERED], self.data.step, self.rows)
-        last = actions[self.rows - 1] * (self.step > 0)[:, None]
-        return np.hstack([self.habit, self.context, *memory, last], dtype=np.float32)
+    def past(self) -> Floats:
+        """The summary of history, in which the last reward is one more column of the state."""
+        data = self.data
+        earned = np.nan_to_num(np.roll(self.reward.values, 1, axis=0)) * (data.step > 0)[:, None]
+        names = data.state_names + ("the last reward",) * earned.shape[1]
+        data = replace(data, states=np.hstack([data.states, earned]), state_names=names)
+        blocks = Features(data, lags=2, means=True).blocks(data, self.rows)
+        del blocks["state"]
+        return np.hstack([earned[self.rows], *blocks.values()], dtype=np.float32)
 
-    def regress(self, x: Floats, y: Floats, *, focus: int = 0, trees: bool = True) -> Regression:
-        return Regression(x, y, self.groups, focus=focus, trees=trees and self.cells is None)
+    def recalled(self, *residuals: Floats) -> Floats:
+        """The columns of history that best predict each of some residuals, whatever their place.
+
+        With the action's and the outcome's, this is double selection (Belloni, Chernozhukov and
+        Hansen 2014).
+        """
+        past, kept = standardised(self.past), np.zeros(self.past.shape[1], dtype=bool)
+        for residual in residuals:
+            strength = np.abs(past.T @ standardised(np.nan_to_num(residual))).max(axis=1)
+            kept[np.argsort(-strength, kind="stable")[:MAX_RECALLED]] = True
+        return past[:, kept]
+
+    def regress(self, x: Floats, y: Floats, *, focus: int = 0) -> Regression:
+        """A cross-fitted regression on this split, by the user's learner if there is one."""
+        return Regression(x, y, self.groups, focus=focus, learner=self.learner)
+
+    def _refined(self, model: Regression) -> Regression:
+        return model.refined() if self.cells is None else model
 
     def counted(self, fitted: Floats, y: Floats, *keys: Floats | Ints) -> Floats:
         """Predictions that also use the means by state and `keys`, where states recur."""
@@ -176,46 +219,60 @@ class Evidence:
         return add_cell_means(fitted, y, cells_of(self.cells[self.rows], *keys), self.groups)
 
     @cached_property
-    def behavior(self) -> Regression:
-        """The action, given the state and the step."""
-        return self.regress(self.context, self.action.values)
+    def propensity(self) -> Floats:
+        """The expected action, given the state and the step."""
+        model = self._refined(self.regress(self.context, self.action.values))
+        return self.counted(model.fitted, self.action.values)
 
     @cached_property
-    def habit(self) -> Floats:
-        """The expected action."""
-        return self.counted(self.behavior.fitted, self.action.values)
-
-    @cached_property
-    def foreseen(self) -> Floats:
+    def informed_propensity(self) -> Floats:
         """The expected action, given the history too."""
-        left, width = self.action.values - self.habit, len(self.row_actions.names)
-        fitted = self.regress(self.history, left, focus=width).fitted
-        return self.habit + self.counted(fitted, left, self.history[:, -width:])
+        residual = self.action.values - self.propensity
+        last = np.nan_to_num(self.row_actions.values[self.rows - 1]) * (self.step > 0)[:, None]
+        inputs = np.hstack([self.propensity, self.context, self.recalled(residual), last])
+        fitted = self._refined(self.regress(inputs, residual, focus=last.shape[1])).fitted
+        return self.propensity + self.counted(fitted, residual, last)
 
     @cached_property
-    def surprise(self) -> Floats:
-        return self.action.values - self.foreseen
+    def free_actions(self) -> Ints:
+        """The action columns that are taken often enough to have an effect measured."""
+        variance = self.action.values.var(axis=0)
+        free = np.flatnonzero(variance * len(self.groups) > MIN_TAKEN / 2)
+        unforeseen = (self.action.values - self.informed_propensity).var(axis=0)
+        if not len(free) or (unforeseen < 0.002 * variance)[free].any():
+            raise CannotTellError(
+                "An action hardly varies once the state and the history are known, so its effect "
+                "cannot be measured.",
+                "See the overlap check. Only a log with some exploration can answer this.",
+            )
+        return free
+
+    @cached_property
+    def smooth_dynamics(self) -> Regression:
+        """The outcome, given the state, the step and the action, before any network."""
+        inputs = np.hstack([self.context, self.action.values])
+        return self.regress(inputs, self.outcome.values, focus=len(self.action.names))
 
     @cached_property
     def dynamics(self) -> Regression:
         """The outcome, given the state, the step and the action."""
-        inputs = np.hstack([self.context, self.action.values])
-        return self.regress(inputs, self.outcome.values, focus=len(self.action.names))
+        return self._refined(self.smooth_dynamics)
 
-    def unexplained(self, model: Regression) -> Floats:
-        """The outcome less what a model of the state and the action predicts."""
+    def residual(self, model: Regression) -> Floats:
+        """The outcome less a model's prediction, in standard deviations given the state."""
         outcome = self.outcome.values
-        return outcome - self.counted(model.fitted, outcome, self.action.values)
+        return (outcome - self.counted(model.fitted, outcome, self.action.values)) / self._scale
 
     @cached_property
-    def outcome_scale(self) -> Floats:
+    def _scale(self) -> Floats:
         """Each outcome's standard deviation given the state, but a tenth of its own at least."""
-        fitted = self.regress(self.context, self.outcome.values, trees=False).fitted
-        left = self.outcome.values - self.counted(fitted, self.outcome.values)
-        variance = ratio(np.nansum(left**2, axis=0), np.isfinite(left).sum(axis=0))
+        outcome = self.outcome.values
+        fitted = Regression(self.context, outcome, self.groups).fitted
+        residual = outcome - self.counted(fitted, outcome)
+        variance = ratio(np.nansum(residual**2, axis=0), np.isfinite(residual).sum(axis=0))
         # The indicators of one column share its scale, so that a rare label does not loom large.
         names = np.unique(self.outcome.names, return_inverse=True)[1]
-        return np.asarray(np.sqrt(np.bincount(names, variance)[names]).clip(0.1))
+        return np.asarray(np.sqrt(np.bincount(names, variance)[names]).clip(0.1), np.float32)
 
     def blame(self, scores: Floats | Bools, columns: tuple[str, ...] = ()) -> Where:
         """The steps and the episodes whose decisions have the highest total score."""
@@ -242,8 +299,17 @@ class Evidence:
         heights = ratio(*(sums(period, np.nan_to_num(x), len(names)) for x in (top, whole)))
         return Chart(f"{title}, by step", dict(zip(names, heights.tolist(), strict=True)))
 
+    def require_target(self) -> None:
+        """Give up unless the episodes have something to reach."""
+        if self.goal.targets(self.data) is None:
+            raise CannotTellError(
+                "No target was given.",
+                "Name the desired goal with --target.",
+                Status.NOT_APPLICABLE,
+            )
 
-def strongest(sizes: Floats, names: tuple[str, ...] | list[str], most: int = 8) -> dict[str, float]:
+
+def strongest(sizes: Floats, names: Sequence[str], most: int = 8) -> dict[str, float]:
     """The largest absolute size under each name, largest first."""
     ranked: dict[str, float] = {}
     for index in np.argsort(-np.abs(sizes), kind="stable"):

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from causalgcrl.arrays import Floats
-from causalgcrl.auditing.encoding import encode
-from causalgcrl.auditing.evidence import MIN_DECISIONS, Evidence
+from causalgcrl.auditing.evidence import MIN_DECISIONS, Evidence, encoded
 from causalgcrl.auditing.regression import Regression
 from causalgcrl.auditing.resampling import jackknife, products, ratio
-from causalgcrl.auditing.results import CannotTellError, Estimate
+from causalgcrl.auditing.results import CannotTellError
 from causalgcrl.graph.names import node_at, variable_and_step
 from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.graph.separation import Dag, topological_order
+from causalgcrl.intervals import Estimate
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -63,12 +63,12 @@ def measurements(log: Evidence, graph: nx.DiGraph) -> dict[str, Floats]:
     """The log's values of each variable: a column of the same name, or else those of its role."""
     data, position = log.data, log.position
     actions = np.full_like(log.row_actions.values, np.nan)
-    actions[log.rows] = log.row_actions.values[log.rows]
+    actions[data.decisions] = log.row_actions.values[data.decisions]
     known = {name: position.values[:, np.equal(position.names, name)] for name in position.names}
     known["reward"] = log.reward.values
     for name, column in zip(data.action_names, data.actions.T, strict=True):
         chosen = np.where(np.isfinite(actions[:, 0]), column, np.nan)
-        known[name] = encode(chosen[:, None], [name], data.categories).values
+        known[name] = encoded(chosen[:, None], [name], data.categories).values
     by_name = {
         key.casefold(): v for name, v in known.items() for key in (name, name.partition(".")[2])
     }
@@ -143,7 +143,7 @@ def _correlation(
     if usable.sum() < MIN_DECISIONS:
         return None
     groups, both = log.row_groups[rows[usable]], np.hstack([one, other])[usable]
-    left = np.nan_to_num(both - Regression(inputs[usable], both, groups).fitted)
+    left = np.nan_to_num(both - Regression(inputs[usable], both, groups).refined().fitted)
     # A residual that is next to nothing is a model's error, and must not be scaled up.
     left /= np.maximum(left.std(axis=0), 0.1 * np.nan_to_num(both).std(axis=0) + 1e-9)
     known = np.isfinite(both).astype(float)

@@ -1,34 +1,26 @@
-"""The cross-fitted regression behind every check.
+"""The cross-fitted regression behind every check, of many outputs at once.
 
-It has two stages. Ridge regression on linear, second-order and random Fourier features is exact
-for linear systems and costs one pass for all folds, outputs and penalties, since a fold's Gram
-matrix is a subtraction. Boosted trees then take up what is left, such as walls and thresholds,
-for the outputs where that helps. Every choice is made on held-out episodes.
+Ridge regression on a `Basis` is exact for linear systems. It costs one pass for all folds, outputs
+and penalties, since a fold's Gram matrix is a subtraction. A small network, which does better on
+thresholds and in many dimensions, is stacked with it where that helps on held-out episodes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
-from causalgcrl.arrays import Floats, Ints, Rng
-from causalgcrl.auditing.resampling import members, sums
+from causalgcrl.arrays import Floats, Ints
+from causalgcrl.auditing.basis import Basis
+from causalgcrl.auditing.resampling import members, ratio, sums
+from causalgcrl.learners.network import Network, squared
 
 FOLDS = 4
+"""A row's fold is its group's number modulo this."""
 MAX_TRAINING_ROWS = 60_000
-MAX_PRODUCTS, WAVES = 192, 128
-MAX_BOOSTED, MAX_TREES, MAX_TREE_ROWS = 12, 40, 15_000
-TREES = {
-    "eta": 0.4,
-    "max_depth": 6,
-    "min_child_weight": 3,
-    "max_bin": 128,
-    "base_score": 0,
-    "nthread": 1,
-}
-KNOTS = 0.1, 0.3, 0.5, 0.7, 0.9
 CHUNK = 1000
 NEVER = np.inf
 PENALTIES = [
@@ -39,117 +31,113 @@ PENALTIES = [
 """On the linear, second-order and Fourier features; simplest first."""
 
 
-class Basis:
-    """Features of x. Products with its last `focus` columns are the first to be kept."""
-
-    def __init__(self, x: Floats, focus: int, rng: Rng) -> None:
-        self.live = np.flatnonzero(np.ptp(x, axis=0) > 1e-9)
-        x, width = x[:, self.live], len(self.live)
-        self.center, self.scale = x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float)
-        sample = ((x[:2000] - self.center) / self.scale).T
-        smooth = np.array([len(np.unique(column)) > 2 for column in sample], dtype=bool)
-        # A product adds nothing if its factors are indicators that never hold together.
-        on = (sample > sample.min(axis=1, keepdims=True)).astype(np.float32)
-        useful = np.tril(on @ on.T > 0, -1) | np.diag(smooth)
-        right, left = np.nonzero(useful)
-        first = np.lexsort((left, right < width - focus))[:MAX_PRODUCTS]
-        self.left, self.right = left[first], right[first]
-        self.bent = np.repeat(np.flatnonzero(smooth)[:16], len(KNOTS))
-        self.knots = np.quantile(sample[smooth][:16], KNOTS, axis=1).T.reshape(-1, 1)
-        # Most waves involve two or three columns, as most terms of real dynamics do.
-        involved = rng.choice([2, 3, max(width, 3)], (WAVES, 1))
-        chosen = rng.random((WAVES, width)).argsort(axis=1) < involved
-        widths = rng.choice([0.7, 1.5, 3.0], (WAVES, 1)) / np.sqrt(involved)
-        self.waves = (rng.normal(size=chosen.shape) * widths * chosen).astype(np.float32)
-        self.phases = rng.uniform(0, 2 * np.pi, (WAVES, 1)).astype(np.float32)
-        self.block = np.repeat(np.arange(4), (1, width, len(first) + len(self.bent), WAVES))
-
-    def __call__(self, x: Floats, width: int) -> Floats:
-        """The first `width` features, with a column for each row of x."""
-        linear = np.ascontiguousarray(((x[:, self.live] - self.center) / self.scale).T)
-        blocks = [np.ones((1, len(x))), linear]
-        tame = linear.clip(-5, 5).astype(np.float32)
-        if self.block[width - 1] > 1:
-            blocks += [tame[self.left] * tame[self.right], np.abs(tame[self.bent] - self.knots)]
-        if self.block[width - 1] > 2:
-            blocks.append(np.cos(self.waves @ tame + self.phases))
-        return np.vstack(blocks)[:width]
-
-
 class Regression:
     """E[y | x] for each column of y, which is NaN where unknown.
 
-    Rows of one group share a fold, and `fitted` predicts each row from the other folds.
+    Rows of one group share a fold, and `fitted` predicts each row from the other folds. The last
+    `focus` columns are the action's. A `learner` takes the place of the ridge and the network.
     """
 
     def __init__(
-        self, x: Floats, y: Floats, groups: Ints, *, focus: int = 0, trees: bool = True
+        self, x: Floats, y: Floats, groups: Ints, *, focus: int = 0, learner: Any = None
     ) -> None:
-        self.x, self.y, self.focus = x, y, focus
+        self.x, self.y, self.groups, self.learner = x, y, groups, learner
+        self.networks: list[Network] = []
+        self.scale: Floats = np.zeros(y.shape[1])
+        self.blend: Floats = np.zeros(y.shape[1])
         rng = np.random.default_rng(0)
         train = rng.permutation(len(x))[:MAX_TRAINING_ROWS]
-        inputs, targets, folds = x[train], y[train].astype(float), groups[train] % FOLDS
-        self.basis = Basis(inputs, focus, rng)
-        self._fit_ridge(inputs, targets, folds)
-        self.boosters: dict[int, tuple[float, Any, Any]] = {}
+        inputs, targets = x[train], y[train].astype(float)
+        if learner is None:
+            self.basis = Basis(inputs, targets, focus, rng)
+            self._fit_ridge(inputs, targets, groups[train] % FOLDS)
+        else:
+            self.fits = [_cross_fit(learner, inputs, column, groups[train]) for column in targets.T]
         self.fitted = self.predict(x, groups)
-        if trees:
-            self._fit_trees(inputs, self.fitted[train], targets, folds % 2)
-            self.fitted = self._boosted(x, self.fitted, groups)
 
     def predict(self, x: Floats, groups: Ints) -> Floats:
         """Predictions by the models that never saw each row's group."""
-        smooth = np.empty((len(x), self.weights.shape[2]), dtype=self.y.dtype)
+        if self.learner is not None:
+            columns = [fit.predict(x, groups % FOLDS) if fit else 0 * groups for fit in self.fits]
+            return np.array(columns, dtype=np.float32).T
+        predicted = self._ridge(x, groups, self.weights)
+        if self.networks:
+            predicted += self.blend * (self._networked(x, groups) - predicted)
+        return predicted
+
+    def refined(self, updates: int = 600) -> Self:
+        """This ridge regression, stacked with a network for each half of the groups."""
+        residual = np.nan_to_num(self.y - self.fitted)
+        variance = (residual**2).mean(axis=0)
+        if self.learner is not None or len(np.unique(self.groups % 2)) < 2:
+            return self
+        # A network is tried only on a sign of curvature, or of rare jumps.
+        curved = self.weights[:, self.line.shape[1] :].any(axis=(0, 1))
+        jumpy = (residual**4).mean(axis=0) > 6 * variance**2
+        if not ((curved | jumpy) & (variance > 1e-8)).any():
+            return self
+        stacked, rng = copy(self), np.random.default_rng(0)
+        targets = self.y - self._ridge(self.x, self.groups, self.line)
+        stacked.scale = np.sqrt((np.nan_to_num(targets) ** 2).mean(axis=0)).clip(1e-4)
+        stacked.networks = []
+        for half in (0, 1):
+            other = self.groups % 2 != half
+            x, y = self.x[other], targets[other] / stacked.scale
+            held = self.groups[other] // 2 % 6 == 0
+            network = Network(x, np.zeros(y.shape[1]), rng)
+            stacked.networks.append(network.fit(x, y, squared, rng, held=held, updates=updates))
+        change = stacked._networked(self.x, self.groups) - self.fitted
+        spread = (change**2 * np.isfinite(self.y)).mean(axis=0)
+        blend = ratio((change * residual).mean(axis=0), spread).clip(0, 1)
+        stacked.blend = blend * (blend**2 * spread > 0.01 * variance)
+        stacked.fitted = self.fitted + stacked.blend * change
+        return stacked if stacked.blend.any() else self
+
+    def _ridge(self, x: Floats, groups: Ints, weights: Floats) -> Floats:
+        predicted = np.zeros((len(x), self.y.shape[1]), dtype=np.float32)
         for fold, rows in _chunks(groups % FOLDS):
-            smooth[rows] = self.basis(x[rows], self.weights.shape[1]).T @ self.weights[fold]
-        return self._boosted(x, smooth, groups)
+            predicted[rows] = self.basis(x[rows], weights.shape[1]).T @ weights[fold]
+        return predicted
+
+    def _networked(self, x: Floats, groups: Ints) -> Floats:
+        """The linear fit, and the networks' correction of it."""
+        predicted = self._ridge(x, groups, self.line)
+        for half, rows in members(groups % 2):
+            predicted[rows] += self.scale * self.networks[half](x[rows])
+        return predicted
 
     def _fit_ridge(self, x: Floats, y: Floats, folds: Ints) -> None:
         block = self.basis.block
         weights = np.zeros((FOLDS, len(block), y.shape[1]))
+        self.line = weights[:, block < 2]
         patterns: dict[bytes, list[int]] = {}
         for column, known in enumerate(np.isfinite(y).T):
             patterns.setdefault(known.tobytes(), []).append(column)
         for columns in patterns.values():
             gram = np.zeros((FOLDS, len(block), len(block)))
             cross = np.zeros((FOLDS, len(block), len(columns)))
-            seen = np.flatnonzero(np.isfinite(y[:, columns[0]]))
+            # Each pattern of gaps takes a pass of its own, so many patterns share a budget of rows.
+            budget = max(3 * MAX_TRAINING_ROWS // len(patterns), 3000)
+            seen = np.flatnonzero(np.isfinite(y[:, columns[0]]))[:budget]
+            targets = y[seen][:, columns]
             for fold, rows in _chunks(folds[seen]):
                 design = self.basis(x[seen[rows]], len(block))
                 gram[fold] += design @ design.T
-                cross[fold] += design @ y[seen[rows]][:, columns]
-            squares = np.nansum(y[:, columns] ** 2, axis=0)
-            weights[:, :, columns] = _best_weights(gram, cross, squares, block)
+                cross[fold] += design @ targets[rows]
+            moments = gram, cross, (targets**2).sum(axis=0)
+            weights[:, :, columns] = _best_weights(*moments, block, PENALTIES)
+            self.line[:, :, columns] = _best_weights(*moments, block, PENALTIES[:5])[:, block < 2]
         self.weights = weights[:, : np.flatnonzero(weights.any(axis=(0, 2))).max(initial=0) + 1]
 
-    def _fit_trees(self, x: Floats, smooth: Floats, y: Floats, halves: Ints) -> None:
-        for column in range(min(y.shape[1], MAX_BOOSTED)):
-            left = y[:, column] - smooth[:, column]
-            sides = [np.flatnonzero(np.isfinite(left) & (halves == half)) for half in (1, 0)]
-            sides = [rows[:MAX_TREE_ROWS] for rows in sides]
-            if min(map(len, sides)) < 20 or (scale := float(np.nanstd(left))) < 1e-4:
-                continue
-            # Trees are tried only on a sign of curvature, or of rare jumps.
-            curved = self.weights[:, 1 + len(self.basis.live) :, column].any()
-            if not curved and np.nanmean((left / scale) ** 4) < 6:
-                continue
-            import xgboost
 
-            inputs = np.column_stack([x, smooth[:, column]])
-            one, other = (xgboost.DMatrix(inputs[rows], left[rows] / scale) for rows in sides)
-            watch = {"evals": [(other, "held")], "early_stopping_rounds": 2, "verbose_eval": False}
-            trial = xgboost.train(TREES, one, MAX_TREES, **watch)
-            if trial.best_score < 0.985 * np.sqrt(np.mean(left[sides[1]] ** 2)) / scale:
-                rounds = trial.best_iteration + 1
-                self.boosters[column] = scale, trial[:rounds], xgboost.train(TREES, other, rounds)
+def _cross_fit(learner: Any, x: Floats, y: Floats, groups: Ints) -> Any:
+    """The user's learner on one output, or None if too little of that is known."""
+    from causalgcrl.learners.crossfit import cross_fit
 
-    def _boosted(self, x: Floats, smooth: Floats, groups: Ints) -> Floats:
-        """Add the trees' corrections to the ridge's predictions, in place."""
-        for half, rows in members(groups % 2) if self.boosters else ():
-            for column, (scale, *models) in self.boosters.items():
-                inputs = np.column_stack([x[rows], smooth[rows, column]])
-                smooth[rows, column] += scale * models[half].inplace_predict(inputs)
-        return smooth
+    known, folds = np.isfinite(y), groups % FOLDS
+    if len(np.unique(folds[known])) < 2:
+        return None
+    return cross_fit(learner, "Regressor", x, y, groups, folds=folds, train=known)
 
 
 def _chunks(folds: Ints) -> Iterator[tuple[int, Ints]]:
@@ -158,10 +146,12 @@ def _chunks(folds: Ints) -> Iterator[tuple[int, Ints]]:
         yield from ((fold, part) for part in np.array_split(rows, len(rows) // CHUNK + 1))
 
 
-def _best_weights(gram: Floats, cross: Floats, squares: Floats, block: Ints) -> Floats:
+def _best_weights(
+    gram: Floats, cross: Floats, squares: Floats, block: Ints, choices: Sequence[Sequence[float]]
+) -> Floats:
     """Each fold's weights, under the penalty that predicts each output best when held out."""
     best, weights = np.full(len(squares), np.inf), np.zeros_like(cross)
-    for penalties in PENALTIES:
+    for penalties in choices:
         penalty = np.array([1e-9, *penalties])[block]
         width = np.isfinite(penalty).sum()
         square, target = gram[:, :width, :width], cross[:, :width]

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import stdtrit
+from scipy.special import betaincinv, ndtr, stdtrit
 
-from causalgcrl.arrays import Bools, Floats, Ints, Numbers, Rng
-from causalgcrl.auditing.results import CannotTellError, Estimate
+from causalgcrl.arrays import Bools, Floats, Ints, Numbers
+from causalgcrl.auditing.results import CannotTellError
+from causalgcrl.intervals import Estimate
 
 MAX_GROUPS = 100
 MIN_GROUPS = 8
@@ -22,14 +23,31 @@ ALPHA = 0.025
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Spread:
-    """An array of estimates with their standard errors."""
+    """An array of estimates, and on a first axis each group's term of their errors."""
 
     value: Floats
-    error: Floats
-    groups: int
+    terms: Floats
 
-    def margin(self, comparisons: int = 1) -> Floats:
-        return np.asarray(stdtrit(self.groups - 1, 1 - ALPHA / comparisons) * self.error)
+    @property
+    def error(self) -> Floats:
+        """The standard errors."""
+        return np.asarray(np.sqrt((self.terms**2).sum(axis=0)))
+
+    def margin(self) -> Floats:
+        """Half the width of each estimate's own interval."""
+        return np.asarray(stdtrit(len(self.terms) - 1, 1 - ALPHA) * self.error)
+
+    def critical(self) -> float:
+        """The max-t critical value: how many standard errors cover all the estimates at once.
+
+        It comes from the Gaussian multiplier bootstrap (Chernozhukov, Chetverikov and Kato 2013),
+        and is put on the scale of Student's t for the number of groups.
+        """
+        groups = len(self.terms)
+        scaled = ratio(self.terms, self.error).reshape(groups, -1).astype(np.float32)
+        multipliers = np.random.default_rng(0).standard_normal((1000, groups), np.float32)
+        normal = float(np.quantile(np.abs(multipliers @ scaled).max(axis=1), 1 - 2 * ALPHA))
+        return float(stdtrit(groups - 1, max(ndtr(normal), 1 - ALPHA)))
 
     def estimate(self) -> Estimate:
         """The interval of a single value."""
@@ -37,16 +55,10 @@ class Spread:
         return Estimate(value, value - margin, value + margin)
 
     def largest(self) -> Estimate:
-        """The largest absolute value. Only its lower bound needs Bonferroni's correction."""
+        """The largest absolute value. Only its lower bound needs the max-t correction."""
         size = np.abs(self.value)
-        low = np.max(size - self.margin(size.size), initial=0)
+        low = np.max(size - self.critical() * self.error, initial=0)
         return Estimate(float(size.max()), float(low), float(np.max(size + self.margin())))
-
-
-def deal(units: Ints, rng: Rng) -> Ints:
-    """Each row's group, given its independent unit."""
-    index = np.unique(units, return_inverse=True)[1]
-    return np.asarray(rng.permutation(index.max() + 1)[index] % MAX_GROUPS)
 
 
 def sums(labels: Ints, values: Numbers, size: int = MAX_GROUPS) -> Floats:
@@ -78,10 +90,11 @@ def jackknife(groups: Ints, statistic: Callable[..., Floats], *totals: Floats) -
     enough(count)
     left_out = (np.concatenate([0 * x[:1], x[present]]) for x in totals)
     values = statistic(*(x.sum(axis=0) - out for x, out in zip(totals, left_out, strict=True)))
-    return Spread(values[0], np.sqrt((count - 1) * values[1:].var(axis=0)), count)
+    return Spread(values[0], (values[1:].mean(axis=0) - values[1:]) * np.sqrt(1 - 1 / count))
 
 
 def enough(units: int) -> None:
+    """Give up unless there are enough independent units for an interval."""
     if units < MIN_GROUPS:
         raise CannotTellError(
             f"Only {units} independent episodes or clusters bear on this; it takes {MIN_GROUPS}.",
@@ -102,16 +115,15 @@ def mean(groups: Ints, values: Floats | Bools) -> Spread:
 
 def binomial_bounds(hits: Floats, trials: Floats, alpha: float = ALPHA) -> tuple[Floats, Floats]:
     """Clopper and Pearson's bounds on a probability."""
-    from statsmodels.stats.proportion import proportion_confint
-
-    low, high = proportion_confint(hits, np.maximum(trials, 1e-9), 2 * alpha, "beta")
-    return np.asarray(low, dtype=float), np.asarray(high, dtype=float)
+    low = np.where(hits > 0, betaincinv(hits, trials - hits + 1, alpha), 0)
+    high = np.where(hits < trials, betaincinv(hits + 1, trials - hits, 1 - alpha), 1)
+    return low, high
 
 
 def share(groups: Ints, flags: Bools) -> Estimate:
-    """A share of rows, with binomial bounds on as many independent rows as they are worth."""
+    """A share of rows, with binomial bounds on its effective size (Korn and Graubard 1998)."""
     spread = mean(groups, flags)
     value, variance = spread.value.item(), spread.error.item() ** 2
-    worth = min(len(flags), value * (1 - value) / variance) if variance else len(flags)
-    low, high = binomial_bounds(np.array(value * worth), np.array(float(worth)))
+    size = min(len(flags), value * (1 - value) / variance) if variance else len(flags)
+    low, high = binomial_bounds(np.array(value * size), np.array(float(size)))
     return Estimate(value, low.item(), high.item())

@@ -5,34 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
+
+from causalgcrl.intervals import Estimate as Estimate
 
 
 class Status(StrEnum):
+    """A check's answer: `found`, `clear`, `inconclusive` or `not_applicable`."""
+
     FOUND = "found"
     CLEAR = "clear"
     INCONCLUSIVE = "inconclusive"
     NOT_APPLICABLE = "not_applicable"
 
 
-class Estimate(NamedTuple):
-    """A value with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
-
-    def clip(self, low: float = 0.0, high: float = 1.0) -> Estimate:
-        return Estimate(*(min(max(float(x), low), high) for x in self))
-
-    def against(self, threshold: float) -> Status:
-        """`found` past the threshold and `clear` short of it. NaN is neither."""
-        if self.low > threshold:
-            return Status.FOUND
-        return Status.CLEAR if self.high < threshold else Status.INCONCLUSIVE
+def judge(effect: Estimate, threshold: float) -> Status:
+    """`found` if the interval is past the threshold, and `clear` if short of it. NaN is neither."""
+    if effect.low > threshold:
+        return Status.FOUND
+    return Status.CLEAR if effect.high < threshold else Status.INCONCLUSIVE
 
 
 class CannotTellError(Exception):
@@ -66,7 +57,27 @@ class Chart:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One check's verdict, with its evidence and what to do about it."""
+    """One check's verdict, with its evidence and what to do about it.
+
+    Parameters
+    ----------
+    status : Status
+        The verdict.
+    summary, advice : str
+        What was measured, and what to do.
+    effect : Estimate, optional
+        The size of the bias, unless the check could not run.
+    threshold : float, optional
+        The size that counts as a finding.
+    where : Where
+        The steps, columns and episodes behind it.
+    details : mapping of str to Estimate
+        Further measurements.
+    findings : tuple of str
+        Particular faults, doubts and remarks.
+    chart : Chart, optional
+        The effect, broken down.
+    """
 
     status: Status
     summary: str
@@ -79,6 +90,7 @@ class Check:
     chart: Chart | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """The check as JSON's types."""
         return {
             "status": str(self.status),
             "effect": self.effect and self.effect.value,
@@ -96,4 +108,5 @@ MORE_DATA = "The log cannot settle this. Log more episodes, and until then do no
 
 
 def advise(status: Status, *, found: str, clear: str, otherwise: str = MORE_DATA) -> str:
+    """The advice that goes with a status."""
     return {Status.FOUND: found, Status.CLEAR: clear}.get(status, otherwise)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from causalgcrl.auditing.evidence import Evidence
 from causalgcrl.auditing.independences import THRESHOLD, tested
-from causalgcrl.auditing.results import Estimate, Status
+from causalgcrl.auditing.results import Status, judge
 from causalgcrl.graph.names import node_at
 from causalgcrl.graph.reading.building import roles_of
 from causalgcrl.graph.separation import Dag, path_text
 from causalgcrl.graph.verdicts.recoverability import check_recoverability
 from causalgcrl.graph.verdicts.table import check_graph
+from causalgcrl.intervals import Estimate
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -26,6 +28,8 @@ FITS = {Status.FOUND: "contradicted", Status.CLEAR: "consistent"}
 
 @dataclass(frozen=True, slots=True)
 class Structure:
+    """A graph's answers to the checks' questions and to its own, and the log's tests of it."""
+
     graph: nx.DiGraph
     beside: Mapping[str, str]
     """The graph's answer to each check that it has one for."""
@@ -39,9 +43,34 @@ class Structure:
     def fit(self, statement: str) -> str:
         """How an implied independence fares on the log."""
         found = self.independences[statement]
-        return FITS.get(found.against(THRESHOLD), "inconclusive") if found else "inconclusive"
+        return FITS.get(judge(found, THRESHOLD), "inconclusive") if found else "inconclusive"
+
+    def ranges(self) -> list[tuple[str, str]]:
+        """The queries with their verdicts. A run that differs only in the step takes one row."""
+        kinds: dict[str, list[dict[str, Any]]] = {}
+        for result in self.results:
+            kinds.setdefault(re.sub(r"\[\d+\]", "[t]", result["query"]), []).append(result)
+        rows = []
+        for results in kinds.values():
+            for verdict, run in groupby(results, lambda result: result["verdict"]):
+                first, *rest = (result["query"] for result in run)
+                rows.append(
+                    (f"{first} to {rest[-1]}" if rest else first, verdict.replace("_", " "))
+                )
+        return rows
+
+    @property
+    def summary(self) -> str:
+        """The counts of verdicts and of tested independences, in a sentence."""
+        recoverable = sum(result["verdict"] == "recoverable" for result in self.results)
+        contradicted = [*map(self.fit, self.independences)].count(FITS[Status.FOUND])
+        return (
+            f"Of the graph's queries, {recoverable} of {len(self.results)} are recoverable. "
+            f"The log contradicts {contradicted} of {len(self.independences)} independences."
+        )
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdicts and tests as JSON's types."""
         tests = [
             {"statement": text, "status": self.fit(text), "correlation": found and found._asdict()}
             for text, found in self.independences.items()
@@ -50,6 +79,7 @@ class Structure:
 
 
 def structure(log: Evidence, graph: nx.DiGraph) -> Structure:
+    """Ask a graph about selection, hindsight and back doors, and test it on a log."""
     roles = roles_of(graph)
 
     def at(role: str, step: int) -> list[str]:

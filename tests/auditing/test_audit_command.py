@@ -21,7 +21,9 @@ def path(table, tmp_path):
 
 
 def test_json_is_complete_and_repeatable(run, path):
-    first, second = (run("audit", path, "--target", "1,0", "--format", "json") for _ in range(2))
+    first, second = (
+        run("audit", path, "--target", "1,0", "--horizon", 2, "--format", "json") for _ in range(2)
+    )
     assert first.stdout == second.stdout
     report = json.loads(first.stdout)
     assert [report["data"][key] for key in ("episodes", "steps", "transitions")] == [
@@ -29,23 +31,26 @@ def test_json_is_complete_and_repeatable(run, path):
         1200,
         1200,
     ]
-    assert len(report["checks"]) == 8
+    assert len(report["checks"]) == 9
     for check in report["checks"].values():
         assert check["interval"][0] <= check["effect"] <= check["interval"][1]
         assert check["summary"] and check["advice"] and check["threshold"] is not None
 
 
 def test_strict_exits_1_only_on_a_finding(run, path):
-    result = run("audit", path, "--strict")
+    result = run("audit", path, "--strict", "--horizon", 3)
     assert (result.exit_code, "hindsight: FOUND" in result.stdout) == (1, True)
-    assert run("audit", path, "--strict", "--relabel", "random").exit_code == 0
+    assert len(result.stdout.splitlines()) <= 30 and "Advice" not in result.stdout
+    passed = run("audit", path, "--strict", "--relabel", "random", "--horizon", 1, "--details")
+    assert (passed.exit_code, passed.stdout.count("Advice:")) == (0, 9)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--target", "1"], "the goal has 2 columns"),
-        (["--target", "1,high"], "'high' for state.y is not a finite number"),
+        (["--target", "1,high"], "'high' is not one"),
+        (["--gamma", "0.5"], "at least 1"),
         (["--state", "state.z", "--action", "action.a"], "state.z"),
         (["--radius", "0"], "positive number"),
         (["--report", "log.txt"], "must end in .html"),
@@ -63,7 +68,7 @@ def test_the_report_never_replaces_the_log(run, path):
 
 
 def test_a_graph_is_set_beside_the_checks_and_tested(scenario):
-    log = scenario("back_door").log
+    log = scenario("back_door", 2400).log
     wrong = cg.audit(log, checks="confounding", graph=cg.build_graph(MDP, horizon=8))
     assert wrong.beside("confounding") == "The state closes every back door."
     assert wrong.structure.fit("A[t] ⊥ A[t-1] | S[t]") == "contradicted"
@@ -74,6 +79,7 @@ def test_a_graph_is_set_beside_the_checks_and_tested(scenario):
     )
     assert "U" in right.structure.path
     assert {*map(right.structure.fit, right.structure.independences)} == {"consistent"}
+    assert ("P(A[1] | S[1]) to P(A[8] | S[8])", "recoverable") in right.structure.ranges()
 
 
 class Tags(HTMLParser):
@@ -103,7 +109,7 @@ def page(run, table, root, tmp_path):
 def check_page(text):
     found = Tags(text)
     images = [attributes["src"] for tag, attributes in found.tags if tag == "img"]
-    assert len(images) == 10
+    assert len(images) == 9  # Attrition and overlap have nothing to draw.
     assert all(source.startswith("data:image/png") for source in images)
     assert not {"script", "link"} & {tag for tag, _ in found.tags}
     assert NASTY in found.text

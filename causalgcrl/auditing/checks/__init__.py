@@ -1,8 +1,12 @@
-"""The eight checks. Each module has a `QUESTION`, and a `check` that answers it."""
+"""The nine checks. Each module has a `QUESTION`, and a `check` that answers it.
+
+Its `DETAILS`, if any, say what the further measurements mean.
+"""
 
 from types import ModuleType
 
 from causalgcrl.auditing.checks import (
+    attrition,
     behavior_prior,
     confounding,
     goal_support,
@@ -16,6 +20,7 @@ from causalgcrl.auditing.checks import (
 CHECKS: dict[str, ModuleType] = {
     "integrity": integrity,
     "selection": selection,
+    "attrition": attrition,
     "hindsight": hindsight,
     "confounding": confounding,
     "behavior_prior": behavior_prior,

@@ -1,1 +1,0 @@
-"""Simulators learned from a log, in which a policy can be tried before it is trusted."""
