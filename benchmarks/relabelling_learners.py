@@ -6,13 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from causalgcrl.envs import Ledge, rollout
 from causalgcrl.relabelling import relabel
 
 clone = runpy.run_path(str(Path(__file__).parent / "../examples/weighted_cloning.py"))["clone"]
-EFFORTS, SEEDS = np.linspace(0.025, 0.975, 20), range(100, 105)
+EFFORTS, EDGES = np.linspace(0.05, 0.95, 10), np.arange(-0.5, 2, 0.2)
+SEEDS = range(100, 105)
 
 
 class Hasty(Ledge):
@@ -24,20 +24,20 @@ class Hasty(Ledge):
         return np.where(leaps, 0.7 + 0.3 * actions, actions), None
 
 
-def fitted_q(states, goals, actions, following, weights):
-    """Fitted Q iteration with a regression tree."""
-    inputs, hit = np.hstack([states, goals, actions]), np.abs(following - goals)[:, 0] <= 0.2
-    tree, targets = DecisionTreeRegressor(min_samples_leaf=200, random_state=0), hit
-
-    def scores(seen):
-        return np.transpose([tree.predict(np.insert(seen, 2, a, axis=1)) for a in EFFORTS])
-
-    for _ in range(3):
-        tree.fit(inputs, targets, weights)
-        targets = np.where(hit, 1, 0.9 * scores(np.hstack([following, goals])).max(axis=1))
+def q_iteration(states, goals, actions, following, weights):
+    """Q iteration on a grid of states and actions, from the rows whose goal is about 1."""
+    kept = np.abs(goals[:, 0] - 1) < 0.05
+    here, there = (np.digitize(x[kept, 0], EDGES) for x in (states, following))
+    pair = here * len(EFFORTS) + (actions[kept, 0] * len(EFFORTS)).astype(int)
+    hit, weights = np.abs(following - goals)[kept, 0] <= Ledge.tolerance, weights[kept]
+    q = np.zeros((len(EDGES) + 1, len(EFFORTS)))
+    for _ in range(30):
+        targets = np.where(hit, 1, 0.9 * q.max(axis=1)[there])
+        totals, mass = (np.bincount(pair, x, q.size) for x in (weights * targets, weights))
+        q = (totals / np.maximum(mass, 1e-9)).reshape(q.shape)
 
     def act(history, goal, remaining):
-        return EFFORTS[scores(np.insert(history.states[:, -1], 1, goal, axis=1)).argmax(1), None]
+        return EFFORTS[q[np.digitize(history.states[:, -1], EDGES)].argmax(axis=-1)]
 
     return SimpleNamespace(act=act)
 
@@ -50,11 +50,11 @@ def policies(log, seed):
     states, actions, alike = log.states, log.actions, np.ones(len(at))
     own = plain.rows
     yield "cloning, plain", clone(states[own], plain.goals, actions[own], alike[: len(own)], seed)
-    yield "fitted Q, plain", fitted_q(states[at], goals, actions[at], states[at + 1], alike)
+    yield "Q iteration, plain", q_iteration(states[at], goals, actions[at], states[at + 1], alike)
     rows = relabel(log, target=1, tolerance=0.2, seed=seed)
     seen = states[rows.rows], rows.goals, actions[rows.rows]
     yield "cloning, repaired", clone(*seen, rows.imitation_weights, seed)
-    yield "fitted Q, repaired", fitted_q(*seen, states[rows.following], rows.bellman_weights)
+    yield "Q iteration, repaired", q_iteration(*seen, states[rows.following], rows.bellman_weights)
 
 
 def main():

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from causalgcrl.envs.rollouts import rollout
-from causalgcrl.gift.relabelling import HindsightQ, frozen_lake
+from causalgcrl.envs import frozen_lake, rollout
+from causalgcrl.gift.relabelling import HindsightQ
 
 EPISODES, SEEDS = 20_000, 20
 TARGETS = {"the goal alone": [15], "every square": list(range(16))}

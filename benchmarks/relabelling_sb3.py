@@ -18,7 +18,7 @@ from causalgcrl.envs import shortcut
 from causalgcrl.relabelling import NeighborReplayBuffer
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parent / "../examples/sb3_agent.py"))
-SEEDS, BITS = range(1, 6), 10
+SEEDS, BITS = range(11, 16), 10
 
 
 class ShortcutGoals(gymnasium.Env):

@@ -12,7 +12,7 @@ from causalgcrl.relabelling.neighbors import Neighbors
 
 MAX_LENDERS = 10_000
 REFRESH = 100
-"""The lenders and their goals are drawn afresh after this many batches."""
+"""The lenders and their goals are drawn afresh after this many batches, and sooner at first."""
 REPEATS = 20
 """How many steps must have been repeated, all with the same result, to rule out luck."""
 
@@ -34,14 +34,16 @@ class NeighborReplayBuffer(HerReplayBuffer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.deterministic, self._luck_seen, self._batches = False, False, 0
+        self.deterministic = self._luck_seen = False
+        self._batches = self._due = 0
         self._neighbors: Neighbors | None = None
         # The agent's seed reaches its buffer only through numpy's global generator.
         self._rng = np.random.default_rng(np.random.randint(2**31 - 1))  # noqa: NPY002
 
     def _sample_goals(self, batch_indices: Numbers, env_indices: Numbers) -> Numbers:
-        if self._batches % REFRESH == 0 or (self._neighbors is None and not self.deterministic):
+        if self._batches >= self._due:
             self._refresh()
+            self._due += min(REFRESH, 1 + self._batches // 4)
         self._batches += 1
         at = batch_indices, env_indices
         if self.deterministic:
