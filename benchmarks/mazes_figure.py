@@ -46,7 +46,12 @@ def draw(axes, name, policy):
     axes.scatter(*routes[~arrived, -1].T, marker="x", color="tab:red", zorder=3)
     for gate in (0, 16), (20, 12):
         axes.add_patch(plt.Circle(gate, 1.5, color="tab:orange", alpha=0.6))
-    labels = {"start": (0, 26.5), "goal": (36, 26.5), "dead end": (24, -4.5), "teleport": (20, 14.3)}
+    labels = {
+        "start": (0, 26.5),
+        "goal": (36, 26.5),
+        "dead end": (24, -4.5),
+        "teleport": (20, 14.3),
+    }
     for text, place in labels.items():
         axes.text(*place, text, ha="center")
     axes.set_title(f"{name}: {arrived.sum()} of {EACH} arrive")

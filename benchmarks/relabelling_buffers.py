@@ -1,8 +1,7 @@
 """Audit GIFT's replay buffer on each simulator."""
 
-from causalgcrl.envs import ICU, Tumor, rollout
+from causalgcrl.envs import ICU, Tumor, frozen_lake, rollout
 from causalgcrl.gift import ReplayBuffer, audit_relabeling
-from causalgcrl.gift.relabelling import frozen_lake
 
 CASES = {
     "FrozenLake, slippery": (frozen_lake(), 3000),

@@ -12,7 +12,7 @@ from causalgcrl.relabelling import relabel
 
 clone = runpy.run_path(str(Path(__file__).parent / "../examples/weighted_cloning.py"))["clone"]
 EFFORTS, EDGES = np.linspace(0.05, 0.95, 10), np.arange(-0.5, 2, 0.2)
-SEEDS = range(100, 105)
+SEEDS = range(200, 205)
 
 
 class Hasty(Ledge):

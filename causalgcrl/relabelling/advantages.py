@@ -12,6 +12,7 @@ References
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ from scipy.special import expit
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.envs.finite import TransitionTable
 from causalgcrl.features.encoder import Encoder, carried
+from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.network import BATCH, Adam, Network, logistic
 from causalgcrl.policies.cover import cell_means
@@ -28,16 +30,18 @@ if TYPE_CHECKING:
     from causalgcrl.relabelling.rows import WeightedRows
 
 MAX_GOALS, MAX_VALUES = 1000, 20_000_000
-"""Exact values are found for at most this many goals, and this many values in all."""
+"""Values are counted for at most this many goals, and this many values in all."""
 UPDATES, RATE = 3000, 0.005
 EXPECTILE, SHARPNESS, MAX_WEIGHT = 0.97, 10, 100
 """The settings of implicit Q-learning. One step lost divides a weight by exp(SHARPNESS)."""
+LAGS = 3
+"""Under `final` and `return`, values see this many past steps, and so see delayed harms."""
 FLOOR = 0.05
 """Values below this are not told apart."""
 
 
 def advantage_weights(rows: WeightedRows) -> Floats:
-    """Each row's weight: exact in a small table, and otherwise from fitted values.
+    """Each row's weight: from counts in a small table, and otherwise from fitted values.
 
     Parameters
     ----------
@@ -65,6 +69,9 @@ def _counted(rows: WeightedRows) -> Floats | None:
     action = data.action_codes
     triples = np.column_stack([state[steps.rows], action[steps.rows], state[steps.following]])
     table = TransitionTable.counted(shape, triples, steps.weights, steps.ended)
+    # One imagined failure of each action keeps a few lucky tries from winning.
+    tries = np.bincount(triples[:, 0] * shape[1] + triples[:, 1])[table.pair]
+    table = replace(table, chance=table.chance * tries / (tries + 1))
     which, weights = goals(rows.goals), np.empty(len(rows))
     for group in np.split(np.argsort(which), np.cumsum(np.bincount(which))[:-1]):
         hit, here = rows.goal.reached(achieved, rows.goals[group[0]]), rows.rows[group]
@@ -120,11 +127,15 @@ class _Inputs:
 
     def __init__(self, rows: WeightedRows) -> None:
         data, self.rows = rows.data, rows
-        states, achieved = (carried(x, data.episode) for x in (data.states, data.achieved))
-        self.states = Encoder(states, data.state_names, data.categories)(states)
-        labelled = data.categories if data.action_table is None else data.action_names
-        actions = data.actions if data.action_table is None else _indices(data.actions)
-        self.actions = Encoder(actions, data.action_names, labelled)(actions)
+        achieved = carried(data.achieved, data.episode)
+        # History betrays the step. Where values run on past the horizon, the last states would
+        # then look like no state that was ever backed up, and a dead end could keep its value.
+        lags = LAGS if rows.discount == 1 else 0
+        self.states = Features(data, lags=lags).of_log(data).astype(np.float32)
+        self.actions = Encoder(data.actions, data.action_names, data.categories)(data.actions)
+        if data.action_table is not None:  # Numbered actions may be amounts, or mere names.
+            indicators = np.eye(len(data.action_table), dtype=np.float32)[data.action_codes]
+            self.actions = np.hstack([self.actions, indicators])
         goals = Encoder(rows.goals, rows.goal.names, data.categories)
         self.goals, self.next_goals = goals(rows.goals), goals(rows.next_goals)
         self.achieved = None if rows.goal.strategy == "return" else goals(achieved)
@@ -148,8 +159,3 @@ class _Inputs:
             left = remaining[:, None].astype(float)
             parts += [left, 1 / (1 + left)]
         return np.hstack(parts, dtype=np.float32)
-
-
-def _indices(actions: Floats) -> Floats:
-    """Each value's rank among its column's distinct values, so that it can serve as a label."""
-    return np.transpose([np.unique(column, return_inverse=True)[1] for column in actions.T]) * 1.0

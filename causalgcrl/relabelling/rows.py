@@ -117,7 +117,9 @@ class WeightedRows(Relabelled):
 
         Values are fitted when this is first read. A step without a choice weighs nothing.
         """
-        weights = self.bellman_weights * advantage_weights(self)
+        weights = advantage_weights(self)
+        if self.data.weight is not None:
+            weights *= self.data.weight[self.rows]
         if self.data.eligible is not None:
             weights *= self.data.eligible[self.rows]
         return np.asarray(weights / (weights.mean() or 1))
