@@ -101,7 +101,8 @@ class Simulated:
     @cached_property
     def _support(self) -> tuple[Coverage, Support]:
         data, rng = self.model.data, np.random.default_rng(self.seed)
-        return Coverage(data, self.model.features, rng), Support(data)
+        exact = all("counts" in one.name for part in self.model.parts[:1] for one in part.models)
+        return Coverage(data, self.model.features, rng, exact=exact), Support(data)
 
     @cached_property
     def _misfits(self) -> dict[str, float]:
@@ -169,4 +170,4 @@ class DoublyRobust:
         scores = OneStep(population.data, outcomes, known, weights, population.groups, rng)
         data = completed(population.data, rng)[0]
         features = Features(data, only=population.data.state_names)
-        return data, scores, Coverage(data, features, rng), Support(data)
+        return data, scores, Coverage(data, features, rng, exact=True), Support(data)

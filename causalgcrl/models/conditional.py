@@ -77,6 +77,26 @@ class Sample:
         )
         return Conditional(name, mean, scale, residuals, donors)
 
+    def matched(self, mean: Mean, rng: Rng) -> Conditional:
+        """Donors with the same action and much the same predicted targets, copied as they are.
+
+        This is predictive mean matching (Little 1988). It suits targets that a mean cannot shift,
+        such as flags.
+        """
+        spread = np.sqrt(np.nanvar(self.targets, axis=0)) + 1e-9
+
+        def keys(inputs: Floats) -> Floats:
+            return np.hstack(
+                [mean(inputs) / spread, inputs[:, inputs.shape[1] - self.alike.shape[1] :]],
+                dtype=np.float32,
+            )
+
+        points = keys(self.inputs)
+        alike = np.hstack([self.alike, 4 * points[:, : len(spread)]])
+        return replace(
+            replace(self, inputs=points, alike=alike).fit("matched", None, rng), keys=keys
+        )
+
     def closest(self, candidates: list[Conditional], rng: Rng) -> list[Conditional]:
         """The candidates that held-out rows cannot tell from the best, best first.
 
@@ -123,13 +143,16 @@ class Conditional:
     scale: Mean | None
     residuals: Floats
     donors: Forest | Counts
+    keys: Mean | None = None
+    """What donors are matched on, if not the inputs."""
     scores: Floats | None = None
 
     def draw(self, inputs: Floats, rng: Rng, draws: int = 1) -> list[tuple[Floats, Ints]]:
         """Independent draws for each input: the values, and their donors."""
         mean = 0 if self.mean is None else self.mean(inputs)
         scale = 1 if self.scale is None else self.scale(inputs)
-        lent = [self.donors.draw(inputs, rng) for _ in range(draws)]
+        keys = inputs if self.keys is None else self.keys(inputs)
+        lent = [self.donors.draw(keys, rng) for _ in range(draws)]
         return [(mean + scale * self.residuals[donors], donors) for donors in lent]
 
     def lent_by(self, name: str, donors: Forest | Counts) -> Conditional:

@@ -18,7 +18,7 @@ class Coverage:
 
     It is the share of its prior variance that a Gaussian process would have left at the distance
     of the nearest logged step, beyond the distance at which logged steps lie from each other.
-    Where states recur, and for an action that was never logged, only an exact match will do.
+    An action that was never logged is doubted fully.
 
     Parameters
     ----------
@@ -26,13 +26,15 @@ class Coverage:
         The log, without gaps in its states.
     features : Features
         Says which state columns count, and how to scale them.
+    exact : bool
+        Whether only an exact match will do where states recur, as for a model that counts.
     """
 
-    def __init__(self, data: Trajectories, features: Features, rng: Rng) -> None:
+    def __init__(self, data: Trajectories, features: Features, rng: Rng, *, exact: bool) -> None:
         self.features, self.discrete = features, data.action_table is not None
         rows = np.flatnonzero(data.acted)
         points = self._points(data.states[rows], data.actions[rows])
-        self.index = StateIndex(points) if self.discrete and recur(points) else None
+        self.index = StateIndex(points) if exact and self.discrete and recur(points) else None
         if self.index is None:
             some = rng.permutation(len(rows))[:MAX_POINTS]
             self.tree, episode = KDTree(points[some]), data.episode[rows[some]]

@@ -122,6 +122,8 @@ class Part:
         if counted and recur(sample.inputs):
             width = sample.inputs.shape[1] - rows.actions.shape[1]
             rivals.append(_counts(rivals[0], sample, width if given is None else given.shape[1]))
+        if not (np.nan_to_num(targets) % 1).any():
+            rivals.append(sample.matched(network, rng))
         if self.amounts.any():
             errors = targets - network(sample.inputs)
             smooth = self.amounts & (np.nan_to_num(targets) % 1 != 0).any(axis=0)
@@ -139,7 +141,7 @@ class Part:
                 plain = copy(one.donors)
                 plain.concentration = 0
                 return [one.lent_by("plain counts", plain), one]
-        if rivals[0].name == "trees":
+        if rivals[0].name in ("trees", "matched"):
             return rivals[:MAX_RIVALS]
         # Finer leaves catch what a mean misses, such as a wall, but add noise if it misses nothing.
         best = rivals[0]

@@ -39,8 +39,8 @@ class Softmax:
 
     imitation = loss
 
-    def entropy_gradient(self, outputs: Floats) -> Floats:
-        """The direction in which the distribution spreads."""
+    def exploration(self, outputs: Floats) -> Floats:
+        """The direction that keeps choices varied: the gradient of the entropy."""
         logs = log_softmax(outputs, axis=1)
         terms = np.exp(logs) * logs
         return np.asarray(np.exp(logs) * terms.sum(axis=1, keepdims=True) - terms)
@@ -94,9 +94,10 @@ class Gaussian:
         losses, gradient = self.loss(outputs, choices)
         return losses, gradient * np.tile(_moments(outputs)[1], 2)
 
-    def entropy_gradient(self, outputs: Floats) -> Floats:
-        """The direction in which the distribution spreads."""
-        return np.repeat(np.array([[0, 1]], np.float32), len(self.center), axis=1)
+    def exploration(self, outputs: Floats) -> Floats:
+        """The direction that keeps choices varied: a mean past the limits would clip them all."""
+        mean = _moments(outputs)[0]
+        return np.hstack([mean.clip(*self.choices(self.limits)) - mean, 0 * mean])
 
     def rarity(self, outputs: Floats, choices: Floats) -> Floats:
         """By how much a choice lies beyond three standard deviations."""

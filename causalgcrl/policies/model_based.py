@@ -30,6 +30,7 @@ MAX_CALLS = 12_000
 """Long episodes get fewer rounds, so that the model is stepped at most this often."""
 BATCH, EPOCHS = 1024, 2
 RATE, CLIP, LAMBDA = 3e-3, 0.2, 0.85
+STEEPEST = 10.0
 ENTROPY, SHAPING = 0.02, 0.3
 """Bonuses for spread and for near misses. Both fade to nothing, as does the rate."""
 CAUTION = 0.05
@@ -79,11 +80,19 @@ class ModelBased(NeuralPolicy):
         practice = _Practice(model, pool, self, self.network_.copy())
         optimizers = Adam(self.network_), Adam(critic)
         rounds = min(self.rounds, MAX_CALLS // self.horizon_ + 1)
+        best, kept, standing = -np.inf, self.network_.weights.copy(), None
         for done in range(rounds):
             spent = (time.monotonic() - started) / (60 * self.minutes) if self.minutes else 0
             if (left := 1 - max(done / rounds, spent)) <= 0:
                 break
             self._improve(*practice.run(critic, SHAPING * left), optimizers, left)
+            score, error = practice.score()
+            standing = score if standing is None else 0.7 * standing + 0.3 * score
+            best = max(best, standing)
+            if score >= best - 3 * error:
+                kept = self.network_.weights.copy()
+        # PPO can collapse, so the last policy that was near its best is kept.
+        self.network_.weights = kept
 
     def _clone(self, data: Trajectories) -> tuple[Floats, Floats | None]:
         """Start as the behaviour policy. Give its inputs and, with no target, goals to practise."""
@@ -126,9 +135,8 @@ class ModelBased(NeuralPolicy):
             losses, gradient = head.loss(outputs, seen.choices[rows])
             ratio = np.exp(np.minimum(seen.losses[rows] - losses, 1))
             pull = gains[rows] * ratio * (np.sign(gains[rows]) * (ratio - 1) < CLIP)
-            return losses, pull[:, None] * gradient - ENTROPY * left * head.entropy_gradient(
-                outputs
-            )
+            step = (pull[:, None] * gradient).clip(-STEEPEST, STEEPEST)
+            return losses, step - ENTROPY * left * head.exploration(outputs)
 
         rate = RATE * min(0.1 + 1.5 * left, 1)
         for _ in range(EPOCHS):
@@ -182,6 +190,11 @@ class _Practice(Tracked):
         for t in reversed(range(len(gains) - 1)):
             gains[t] += discount * LAMBDA * gains[t + 1]
         return seen, (gains + values[:-1])[running], gains[running]
+
+    def score(self) -> tuple[float, float]:
+        """The last round's mean success or return, and its standard error."""
+        outcomes = self.progress.earned if self.progress.targets is None else self.progress.met
+        return outcomes.mean(), outcomes.std() / len(outcomes) ** 0.5 + 1 / len(outcomes)
 
     def act(
         self, history: History, goal: Floats | None = None, remaining: int | None = None
