@@ -126,6 +126,8 @@ class Evaluator:
             )
             known = None if self.rate is None else Estimate(self.rate, self.rate, self.rate)
             return replace(blank, behavior=known, reason=f"{population.selection.problem} {advice}")
+        if population.main == "return" and not self._span:
+            return replace(blank, reason="Every episode has the same return. Were others dropped?")
         if population.selection.problem and not self.gamma:
             return replace(blank, reason=f"{population.selection.problem} Bound it with --gamma.")
         found = self._estimates(self.method.behavior)
@@ -148,6 +150,12 @@ class Evaluator:
     def _too_small(self) -> bool:
         groups, decisions = self.population.groups.max() + 1, len(self.population.data.decisions)
         return bool(groups < FEWEST_GROUPS or decisions < FEWEST_DECISIONS)
+
+    @property
+    def _span(self) -> float:
+        """The range of the logged returns."""
+        returns = self.population.outcomes.get("return")
+        return float(np.ptp(returns.logged)) if returns else 0.0
 
     def _judged(self, name: str, act: Act) -> tuple[Evaluation, Measure | None]:
         population, base = self.population, self.behavior()
@@ -206,20 +214,25 @@ class Evaluator:
         return replace(result, value=value, gain=Estimate(*(x - self.rate for x in value)))
 
     def _estimates(self, measures: Mapping[str, Measure]) -> dict[str, Estimate]:
-        groups, adjusted = self.population.groups, self.population.selection.adjusted
-        found = {
-            name: adjusted(measure).estimate(groups, self.gamma or 1, shares=int(name == "success"))
-            for name, measure in measures.items()
-        }
+        found = {name: self._interval(measure, name, 1) for name, measure in measures.items()}
         if (rewards := self.population.data.rewards) is not None:
             signs = -np.inf if (rewards < 0).any() else 0, np.inf if (rewards > 0).any() else 0
             found["return"] = found["return"].clip(*signs)
         return found
 
     def _estimate(self, gap: Measure, gamma: float | None = None) -> Estimate:
-        adjusted = self.population.selection.adjusted(gap)
-        shares = 2 * (self.population.main == "success")
-        return adjusted.estimate(self.population.groups, gamma or self.gamma or 1, shares=shares)
+        return self._interval(gap, self.population.main, 2, gamma)
+
+    def _interval(
+        self, measure: Measure, name: str, means: int, gamma: float | None = None
+    ) -> Estimate:
+        adjusted, span = (
+            self.population.selection.adjusted(measure),
+            None if name == "success" else self._span,
+        )
+        return adjusted.estimate(
+            self.population.groups, gamma or self.gamma or 1, means=means, span=span
+        )
 
 
 def _verdict(gain: Estimate, slight: float) -> str:

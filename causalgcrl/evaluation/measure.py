@@ -86,19 +86,22 @@ class Measure:
         down, up = sum(bounds, np.zeros(2))
         return min(float(down), 0), max(float(up), 0)
 
-    def estimate(self, groups: Ints, gamma: float = 1.0, *, shares: int = 0) -> Estimate:
-        """The 95% interval of a mean, of one share, or of the difference between two `shares`.
+    def estimate(
+        self, groups: Ints, gamma: float = 1.0, *, means: int = 1, span: float | None = None
+    ) -> Estimate:
+        """The 95% interval of one mean, or of the difference between two `means`.
 
-        Each share gets Wilson's correction, which matters in a small log and near 0 and 1.
+        They are of outcomes that range over `span`, or by default are shares. Each gets Wilson's
+        correction, for what a small log may have missed.
         """
-        count = groups.max() + 1
+        count, share = groups.max() + 1, span is None and means == 1
         z = float(stdtrit(max(count - 1, 1), 0.975))
-        pull, value = z**2 / count, min(max(self.value, 0), 1) if shares == 1 else self.value
-        center = (value + pull / 2) / (1 + pull) if shares == 1 else value
-        variance = self.variance(groups) + shares * pull / (4 * count * (1 + pull) ** 2)
-        margin = z * variance**0.5 + self.misfit
+        pull, value = z**2 / count, min(max(self.value, 0), 1) if share else self.value
+        center = (value + pull / 2) / (1 + pull) if share else value
+        unseen = means * pull * (1 if span is None else span) ** 2 / (4 * count * (1 + pull) ** 2)
+        margin = z * (self.variance(groups) + unseen) ** 0.5 + self.misfit
         down, up = self.shifts(gamma) if gamma > 1 else (0, 0)
         low = min(center - margin, value) - self.below + down
         high = max(center + margin, value) + self.above + up
         found = Estimate(float(value), float(low), float(high))
-        return found.clip(1 - shares, 1) if shares else found
+        return found.clip(1 - means, 1) if span is None else found

@@ -92,10 +92,6 @@ def find_selection(
         return Selection(known, "Only successes were kept, all alike.", NO_FAILURES)
     if told and (failed.all() or (population_success == 1 and failed.any())):
         raise InputError(f"{data.source} cannot come from a population with that success rate.")
-    if not binary and outcomes.any() and not np.ptp(outcomes) and data.rewards is not None:
-        return Selection(
-            known, whole + ".", "Every episode has the same outcome. Were others dropped?"
-        )
     scores = _scores(data, outcomes, rng)
     found = Selection(known, whole + (" (untested)." if scores is None else " (tested)."))
     if population_success is not None and failed.any():

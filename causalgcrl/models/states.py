@@ -82,7 +82,10 @@ class NextState:
 
 
 def _limits(states: Floats) -> tuple[Floats, Floats]:
-    """An extreme that the log hits again and again is a wall. Others may be passed by the range."""
+    """An extreme that the log hits again and again is a wall, and so is a zero that it never
+    crosses. Others may be passed by the range."""
     low, high = states.min(axis=0), states.max(axis=0)
-    room = [(high - low) * ((states == end).sum(axis=0) < 3) for end in (low, high)]
-    return low - room[0], high + room[1]
+    below, above = ((high - low) * ((states == end).sum(axis=0) < 3) for end in (low, high))
+    below = np.where(low >= 0, np.minimum(below, low), below)
+    above = np.where(high <= 0, np.minimum(above, -high), above)
+    return low - below, high + above
