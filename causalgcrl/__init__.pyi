@@ -4,7 +4,6 @@ from .data import History as History
 from .data import Trajectories as Trajectories
 from .data import read_table as read_table
 from .data import read_trajectories as read_trajectories
-from .data import relabel as relabel
 from .errors import InputError as InputError
 from .estimation import estimate as estimate
 from .evaluation import evaluate as evaluate
@@ -20,5 +19,6 @@ from .graph import recoverability_table as recoverability_table
 from .intervals import Estimate as Estimate
 from .policies import load_policy as load_policy
 from .policies import recommend as recommend
+from .relabelling import relabel as relabel
 from .sem import LinearSEM as LinearSEM
 from .sem import fit_sem as fit_sem

@@ -73,11 +73,13 @@ def command(
     graph = read_graph(file, horizon)
     report = RecoverabilityReport(graph, check_graph(graph, queries, later=later))
     if data or external:
-        rows = _read(data)
-        report.estimate(rows, external=_read(external), **estimation)
+        rows = _read(data, report.remarks)
+        report.estimate(rows, external=_read(external, report.remarks), **estimation)
     if data:
+        from causalgcrl.estimation.run import bound_cells
+
         columns = {key: estimation[key] for key in ("weights", "counts")}
-        report.bound(partial(_bounds, graph, rows, columns, kept=kept, gamma=gamma))
+        report.bound(partial(bound_cells, graph, data=rows, kept=kept, gamma=gamma, **columns))
     if plot:
         report.plot(plot)
     if counterexample:
@@ -89,26 +91,11 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _bounds(graph: Any, rows: Any, columns: dict[str, Any], query: Any, **assumed: Any) -> Any:
-    """The bounds on each cell that assume nothing, narrowed by whatever is assumed."""
-    from causalgcrl.estimation import bound_cells, estimate
-    from causalgcrl.estimation.contrasts import settings
-
-    cells = bound_cells(graph, query, rows, **columns)
-    for i, cell in cells.iterrows() if any(assumed.values()) else ():
-        parts = query.outcome, query.do, query.given
-        [event], do, given = (settings(cell[list(part)].to_dict()) for part in parts)
-        conditions = ", ".join([*(f"do({setting})" for setting in do), *given])
-        text = f"P({event} | {conditions})" if conditions else f"P({event})"
-        cells.loc[i, ["low", "high"]] = estimate(graph, text, rows, **columns, **assumed).bounds
-    return cells
-
-
-def _read(path: Path | None) -> Any:
-    from causalgcrl.data.reading import read_table
+def _read(path: Path | None, remarks: list[str]) -> Any:
+    from causalgcrl.data.layouts import named_table
 
     if path is None:
         return None
-    table = read_table(path)
-    table.attrs["source"] = str(path)
+    table = named_table(path, str(path))
+    remarks.extend(f"{path}: {note}" for note in table.attrs["notes"])
     return table

@@ -82,6 +82,8 @@ def command(
             from causalgcrl.sem.fitting import fit_sem
 
             model = fit_sem(model, data, episode=episode, time=time, sheet=sheet)
+            for note in model.notes:
+                click.echo(f"Note: {note}", err=True)
         report = check_sem(model, queries, paths=paths, keep=keep)
         figure = report.plot(over, limits) if over else None
     except InputError as error:

@@ -97,10 +97,7 @@ def estimate(
     """
     if seed < 0:
         raise InputError("seed must be 0 or more.")
-    if gamma is not None and not 1 <= gamma <= LARGEST_GAMMA:
-        raise InputError(f"gamma must be from 1, which is no hidden bias, to {LARGEST_GAMMA:,.0f}.")
-    if kept is not None and not 0 < kept <= 1:
-        raise InputError("kept is a share of the population: above 0, and at most 1.")
+    _check_limits(gamma, kept)
     if outcome_range is not None and (len(outcome_range) != 2 or np.isinf(outcome_range).any()):
         raise InputError("the outcome's range is two finite numbers, the least and the greatest.")
     learners = Learners.of(learner, propensity_learner, folds, seed)
@@ -111,8 +108,6 @@ def estimate(
     roles = Roles(episode, time, cluster, weights, counts, categorical or ())
     study, population = read_studies(graph, data, external, roles, sheet)
     setting = Setting(graph, study, population, learners, kept, outcome_range)
-    if kept and (setting.nested or not setting.selection):
-        raise InputError("kept is for a graph with selection, and a table of only the kept rows.")
     terms: list[Term] = []
     for mean in contrast.means:
         terms.append(Term(setting, mean, *terms))
@@ -122,7 +117,7 @@ def estimate(
         effect = _counted(contrast, terms)
     else:
         effect = _bounded(contrast, terms, gamma)
-    notes = [*study.notes, *effect.notes]
+    notes = [*study.notes, *(population.notes if population else ()), *effect.notes]
     if effect.value and (gamma or kept or outcome_range):
         notes.append(
             "The graph leaves no hidden bias, so there are no bounds to narrow. To doubt it, add"
@@ -152,9 +147,16 @@ def estimate(
 
 
 def bound_cells(
-    graph: Any, query: Any, data: Any, *, weights: str | None = None, counts: str | None = None
+    graph: Any,
+    query: Any,
+    data: Any,
+    *,
+    weights: str | None = None,
+    counts: str | None = None,
+    gamma: float | None = None,
+    kept: float | None = None,
 ) -> pd.DataFrame:
-    """The bounds that assume nothing on every probability of a query such as "P(Y | do(X))".
+    """The bounds on every probability of a query such as "P(Y | do(X))".
 
     Parameters
     ----------
@@ -167,26 +169,45 @@ def bound_cells(
         share of rows that were kept.
     weights, counts : str, optional
         As for `estimate`.
+    gamma, kept : float, optional
+        As for `estimate`. Without them the bounds assume nothing.
 
     Returns
     -------
     DataFrame
         A row for each combination of the query's variables, with `low` and `high`.
     """
+    _check_limits(gamma, kept)
     graph = as_graph(graph)
     asked = parse_query(graph, query)
     study, _ = read_studies(graph, data, None, Roles(weights=weights, counts=counts))
-    share = Setting(graph, study, None, Learners(), None, None).share_in_table
+    setting = Setting(graph, study, None, Learners(), kept, None)
     levels = [spelled(study, node, discrete_levels(node, [study])) for node in asked.variables]
     if len(asked.outcome) > 1 or np.prod([len(values) for values in levels], dtype=float) > 1_000:
         raise InputError(f"bounds on {asked} need one outcome, and at most 1,000 cells in all.")
     rows = []
+    latest: dict[tuple[str, ...], Term] = {}
     for cell in product(*levels):
         value = dict(zip(asked.variables, cell, strict=True))
         do, given = ({node: value[node] for node in part} for part in (asked.do, asked.given))
         mean = Mean(asked.outcome[0], ("=", cell[0]), do, given)
-        rows.append((*cell, *free_bounds(graph, study, mean, [], (0.0, 1.0), share)))
+        if gamma or kept:
+            # The cells of one subgroup share their fitted models.
+            subgroup = tuple(given.values())
+            latest[subgroup] = Term(setting, mean, latest.get(subgroup))
+            widest, curve = latest[subgroup].bounds()
+            bounds = curve(gamma) if curve and gamma else widest
+        else:
+            bounds = free_bounds(graph, study, mean, [], (0.0, 1.0), setting.share_in_table)
+        rows.append((*cell, *bounds))
     return pd.DataFrame(rows, columns=[*asked.variables, "low", "high"])
+
+
+def _check_limits(gamma: float | None, kept: float | None) -> None:
+    if gamma is not None and not 1 <= gamma <= LARGEST_GAMMA:
+        raise InputError(f"gamma must be from 1, which is no hidden bias, to {LARGEST_GAMMA:,.0f}.")
+    if kept is not None and not 0 < kept <= 1:
+        raise InputError("kept is a share of the population: above 0, and at most 1.")
 
 
 def _interval(contrast: Contrast, terms: Sequence[Term], means: Sequence[Linearized]) -> Estimate:

@@ -13,9 +13,15 @@ import pandas as pd
 
 from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.data import cells
-from causalgcrl.data.reading import read_table
+from causalgcrl.data.layouts import (
+    Visits,
+    codes_of,
+    column_named,
+    layout_notes,
+    locate,
+    named_table,
+)
 from causalgcrl.errors import InputError, brief, suggest
-from causalgcrl.estimation.layouts import Visits, codes_of, column_named, locate
 from causalgcrl.graph.estimation import refuse_unnamed_counts
 
 MAX_UNITS, MAX_LABELS = 5_000_000, 300
@@ -132,8 +138,8 @@ def read_studies(
     graph: nx.DiGraph, data: Any, external: Any, roles: Roles, sheet: str | None = None
 ) -> tuple[Study, Study | None]:
     """The study and the external data, each from a path or a table in memory."""
-    table = _frame(data, "the data", sheet)
-    others = [] if external is None else [_frame(external, "the external data")]
+    table = named_table(data, "the data", sheet)
+    others = [] if external is None else [named_table(external, "the external data")]
     for name in (roles.weights, roles.counts):
         if name and not any(name in other for other in others):
             column_named(table.attrs["source"], table, name)
@@ -143,28 +149,12 @@ def read_studies(
     return study, _external(graph, others[0], roles, study) if others else None
 
 
-def _frame(data: Any, name: str, sheet: str | None = None) -> pd.DataFrame:
-    """A path's table, or one in memory, with its `source` in `attrs` and text for headings."""
-    if isinstance(data, pd.DataFrame | Mapping):
-        table = pd.DataFrame(data).rename(columns=lambda label: str(label).strip())
-        name = getattr(data, "attrs", {}).get("source", name)
-    else:
-        table, name = read_table(data, sheet=sheet), str(data)
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise InputError(f"{name}: two columns are called {twice!r}. Rename one.")
-    if table.empty:
-        raise InputError(f"{name} has no rows of data.")
-    table.attrs["source"] = name
-    return table
-
-
 def _study(graph: nx.DiGraph, table: pd.DataFrame, roles: Roles) -> Study:
     """The study's units, with a column for every measured node, blank where the graph hides it."""
     indicators = _indicators(graph)
     selection = [node for node, marked in graph.nodes(data="selection") if marked]
     measured = [node for node, latent in graph.nodes(data="latent") if not latent]
-    study = _units(table, [*measured, *selection], {*selection, *indicators}, roles)
+    study = _units(graph, table, [*measured, *selection], {*selection, *indicators}, roles)
     for node in selection:
         study.values.setdefault(node, np.ones(len(study)))
     study.require(selection, np.ones(len(study), dtype=bool))
@@ -193,7 +183,9 @@ def _external(graph: nx.DiGraph, table: pd.DataFrame, roles: Roles, study: Study
     if not nodes:
         raise InputError("the graph marks no node as `external`, so external data have no use.")
     labelled = [str(node) for node in nodes if node in study.labels]
-    external = _units(table, nodes, set(), replace(roles, cluster=None, categorical=labelled))
+    external = _units(
+        graph, table, nodes, set(), replace(roles, cluster=None, categorical=labelled)
+    )
     external.require(nodes, np.ones(len(external), dtype=bool))
     for node in nodes:
         own, known = external.labels.get(node, ()), study.labels.get(node, ())
@@ -216,10 +208,12 @@ def _indicators(graph: nx.DiGraph) -> dict[str, list[str]]:
     return found
 
 
-def _units(table: pd.DataFrame, nodes: Sequence[str], flags: set[str], roles: Roles) -> Study:
+def _units(
+    graph: nx.DiGraph, table: pd.DataFrame, nodes: Sequence[str], flags: set[str], roles: Roles
+) -> Study:
     """Gather the nodes' cells by unit. Only `flags`, which hold 0 and 1, may lack a column."""
     source = table.attrs["source"]
-    places = locate(source, list(table), nodes)
+    places = locate(graph, table, nodes, flags)
     if absent := [node for node in nodes if node not in places and node not in flags]:
         raise InputError(
             f"{source}: no column for the node {brief(absent)}. If it was not measured, list it"
@@ -269,9 +263,7 @@ def _units(table: pd.DataFrame, nodes: Sequence[str], flags: set[str], roles: Ro
     if roles.cluster:
         codes, _ = codes_of(source, column_named(source, table, roles.cluster))
         cluster = by_unit(roles.cluster, codes.astype(float)).astype(int)
-    notes = [*table.attrs.get("notes", ()), *(visits.notes if visits else ())]
-    if first := [f"{n} is {p.column}" for n, p in places.items() if p.shifted]:
-        notes.append(f"Columns numbered from 0 stand for the steps from 1: {brief(first, 3)}.")
+    notes = layout_notes(table, places, visits)
     units = visits.names if visits else table.index
     return Study(source, units, values, labels, weight, count, cluster, notes).take(weight > 0)
 

@@ -38,6 +38,12 @@ class Setting:
     """The share of the population that was selected, if the user knows it."""
     outcome_range: Range | None
 
+    def __post_init__(self) -> None:
+        if self.kept and (self.nested or not self.selection):
+            raise InputError(
+                "kept is for a graph with selection, and a table of only the kept rows."
+            )
+
     @cached_property
     def selection(self) -> list[str]:
         return [node for node, marked in self.graph.nodes(data="selection") if marked]

@@ -47,8 +47,8 @@ def fit_sem(
         Independent rows with a column for each measured node, where S[1] may be called S_1, S1 or
         S.1. Or a long table, with a row for each step of each episode.
     episode, time : str, optional
-        The columns that identify a long table's rows. By default `episode` or `id`, and `step`,
-        `time` or `t`.
+        The columns that identify a long table's rows. By default those with usual names, such as
+        `id` and `visit`.
     sheet : str, optional
         Which sheet of a workbook to read.
 
@@ -155,6 +155,8 @@ class FittedSEM(LinearSEM):
         `high`. The error is NaN where other values for a latent node would fit as well.
     variances : pandas.DataFrame
         The same for each fitted noise variance.
+    notes : list of str
+        What was met in reading the table.
     """
 
     def __init__(
@@ -167,6 +169,7 @@ class FittedSEM(LinearSEM):
         unidentified: set[Symbol],
     ) -> None:
         self.values, self.standardized = values, False
+        self.notes: list[str] = values.attrs.pop("notes", [])
         # A variance of exactly 0 stays 0, so that a node that others determine is known as such.
         variances = parameters.keys() & (template.noise or {}).values()
         zeros = {symbol: S.Zero for symbol in variances if parameters[symbol].value == 0}

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import causalgcrl as cg
+from causalgcrl.envs import IG1, simulate
 from causalgcrl.estimation import bound_cells
 from causalgcrl.estimation import estimate as with_defaults
 
@@ -193,6 +194,10 @@ def test_bounds_from_the_share_kept_and_the_gamma_that_changes_the_sign():
     assert cells.query("y == '1'")[["low", "high"]].to_numpy() == pytest.approx(
         np.array([[0.1, 0.6], [0.4, 0.9]])
     )
+    hidden = cg.build_graph(["a -> y", "a <-> y"])
+    for y, a, *bounds in bound_cells(hidden, "P(y | do(a))", table, gamma=2).to_numpy():
+        alone = with_defaults(hidden, f"P(y={y} | do(a={a}))", table, gamma=2)
+        assert bounds == pytest.approx(alone.bounds)
 
 
 @pytest.mark.parametrize(
@@ -246,3 +251,23 @@ def test_quitting_smoking(shared):
     found = with_defaults(graph, query, shared / "data/studies/nhefs.csv")
     assert found.value == pytest.approx((3.4, 2.45, 4.35), abs=0.2)
     assert found.crude.value == pytest.approx(2.54, abs=0.005)
+
+
+def test_a_counted_formula_allows_the_blanks_that_the_graph_explains():
+    rng = np.random.default_rng(0)
+    hidden, draws = rng.random(20_000) < 0.5, rng.random((4, 20_000))
+    a = draws[0] < 0.2 + 0.6 * hidden
+    m = draws[1] < 0.2 + 0.6 * a
+    y = np.where(draws[2] < 0.9 - 0.5 * m, draws[3] < 0.1 + 0.4 * m + 0.4 * hidden, np.nan)
+    graph = cg.build_graph(["a -> m -> y, seen", "a <-> y"], missing={"y": "seen"})
+    found = with_defaults(graph, EFFECT, {"a": a, "m": m, "y": y})
+    assert found.method == "counting"
+    assert found.value.low < 0.6 * 0.4 < found.value.high < found.value.low + 0.06
+
+
+def test_a_long_tables_columns_may_go_by_their_roles():
+    table = simulate(IG1(), 200)
+    graph, query = IG1().graph(), "E[S[3] | do(A[2]=1)]"
+    renamed = table.rename(columns={"state.S": "S", "action.A": "A", "reward": "R"})
+    by_role, by_name = (with_defaults(graph, query, t, learner="glm") for t in (table, renamed))
+    assert by_role.value == by_name.value

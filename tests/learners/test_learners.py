@@ -19,6 +19,7 @@ def small(name, kind):
     if name == "super_learner":
         return model.set_params(library=[make_learner(n, kind) for n in ("glm", "gam")], folds=3)
     if name == "mlp_dropout":
+        pytest.importorskip("torch")
         return model.set_params(hidden=(16, 16), learning_rate=0.03, device="cpu")
     return model.set_params(trees=15) if name == "boosting" else model
 
@@ -101,8 +102,7 @@ def test_default_super_learner_finds_what_main_terms_cannot(kind):
 
 
 def test_the_network_is_table_1s_and_leaves_global_seeds_alone():
-    import torch
-
+    torch = pytest.importorskip("torch")
     before = torch.get_rng_state()
     X = np.random.default_rng(0).normal(size=(40, 2))
     model = make_learner("mlp_dropout", "Regressor").fit(X, X[:, 0] * X[:, 1])

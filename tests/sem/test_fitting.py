@@ -118,7 +118,7 @@ def test_long_and_wide_tables_agree(fits):
     long = long.reset_index().sample(frac=1, random_state=0)
     pd.testing.assert_frame_equal(fit_sem(graph, wide).coefficients, expected)
     pd.testing.assert_frame_equal(fit_sem(graph, long, time="visit").coefficients, expected)
-    with pytest.raises(InputError, match="repeats"):
+    with pytest.raises(InputError, match="occurs twice"):
         fit_sem(graph, pd.concat([long, long[:1]]), time="visit")
     with pytest.raises(InputError, match="3 times and the graph 2 steps"):
         fit_sem(fits.over_time("shared", 2), long, time="visit")
@@ -178,7 +178,7 @@ def test_a_node_that_others_determine(table):
         (["X -> Y -> G"], {"selection": "G"}, {}, "selected rows"),
         (["X -> Y -> G"], {"selection": "G"}, {"G": 1}, "selected rows"),
         (["X -> W"], {}, {}, "W has no column.*latent"),
-        (["X -> Y"], {}, {"X": "low"}, "holds 'low' in row 0"),
+        (["X -> Y"], {}, {"X": "low"}, "row 0, column 'X': 'low'"),
         (["X -> Y"], {}, {"X": np.inf}, "finite"),
         (["X -> Y"], {}, {"X": 0.1}, "constant"),
         (TRIANGLE, {}, {"Z": lambda t: 2 * t["X"]}, "determine it"),
@@ -190,8 +190,8 @@ def test_a_node_that_others_determine(table):
             "would bias the regression of Y",
         ),
         (["X -> Y, R"], {"missing": {"Y": "R"}}, {"Y": np.nan, "R": 1}, "where R is 1"),
-        (["x -> X"], {"nodes": ["x", "X"]}, {}, "could be x or X"),
-        (["S[1] -> Y"], {}, {"S_0": 1, "S_1": 2}, "could be 'S_0'"),
+        (["x -> X"], {"nodes": ["x", "X"]}, {}, "x has no column"),
+        (["S[1] -> Y"], {}, {"S_0": 1, "S_1": 2}, "could be S_0"),
         (["X -> Y: 2"], {}, {}, "no coefficient to fit"),
         (["X -> Y: a^2"], {}, {}, "not linear"),
     ],
@@ -203,10 +203,12 @@ def test_what_would_give_a_wrong_fit_is_refused(table, edges, keys, change, mess
 
 def test_the_command(run, table, tmp_path):
     table.to_csv(data := tmp_path / "study.csv", index=False)
+    data.write_text(data.read_text() + "Total,1,2\n")
     (graph := tmp_path / "g.yaml").write_text("edges:\n- Z -> X, Y\n- X -> Y")
     words = ("check-sem", graph, "--data", data, "--strict", "--query")
     assert run(*words, "P(Y | do(X), Z)").exit_code == 0
     assert run(*words, "P(Y | do(X), Z)", "--keep", "top 25% of Y").exit_code == 1
+    assert "is a summary" in run(*words, "P(Y | do(X))").stderr
     assert "2,000 rows" in run(*words, "P(Y | do(X))").stdout
     assert "causal effect" in run(*words, "P(Y | do(X))", "--format", "latex").stdout
     report = json.loads(run(*words, "P(Y | do(X))", "--format", "json").stdout)

@@ -143,7 +143,7 @@ def _from_file(path: Path, sheet: str | None, stack: ExitStack) -> list[Source]:
         raise InputError(
             f"{path} is {kind}, which is not read. Export the table as CSV or Parquet."
         )
-    return [read_text(path, file, packed.tell)]
+    return [read_text(path, file, packed.tell, stack)]
 
 
 def _from_hdf5(path: Path, stack: ExitStack) -> Source:

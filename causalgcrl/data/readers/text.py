@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -24,10 +25,10 @@ START = 1024
 MAX_JSON_ARRAY = 2**27
 
 
-def read_text(path: Path, file: IO[bytes], consumed: Callable[[], int]) -> Source:
+def read_text(path: Path, file: IO[bytes], consumed: Callable[[], int], stack: ExitStack) -> Source:
     """`consumed` counts the file's own bytes read so far, so that a bomb shows itself early."""
     decode = Decoder(path)
-    text = decode.open(file)
+    text = stack.enter_context(decode.open(file))
     start = text.read(START)
     if not start.strip():
         raise InputError(f"{path} is empty. Export the table again.")

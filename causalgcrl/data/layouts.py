@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.data import cells
+from causalgcrl.data.reading import read_table
 from causalgcrl.data.roles import CONVENTIONS
 from causalgcrl.data.source import Source
 from causalgcrl.data.times import read_times
 from causalgcrl.data.wide import visits_of
 from causalgcrl.errors import InputError, brief, suggest
 from causalgcrl.graph.names import variable_and_step
+from causalgcrl.graph.reading.building import roles_of
 
 _USUAL = {
     "episode": "|".join([*CONVENTIONS["episode"], "id|(subject|patient|person)(_?id)?"]),
@@ -33,14 +38,35 @@ class Place(NamedTuple):
     """Whether the column's number is one below the node's step."""
 
 
-def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str, Place]:
+def named_table(data: Any, name: str, sheet: str | None = None) -> pd.DataFrame:
+    """A path's table, or one in memory, with its `source` in `attrs` and text for headings."""
+    if isinstance(data, pd.DataFrame | Mapping):
+        table = pd.DataFrame(data).rename(columns=lambda label: str(label).strip())
+        name = getattr(data, "attrs", {}).get("source", name)
+    else:
+        table, name = read_table(data, sheet=sheet), str(data)
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{name}: two columns are called {twice!r}. Rename one.")
+    if table.empty:
+        raise InputError(f"{name} has no rows of data.")
+    table.attrs["source"] = name
+    return table
+
+
+def locate(
+    graph: nx.DiGraph, table: pd.DataFrame, nodes: Sequence[str], optional: Collection[str]
+) -> dict[str, Place]:
     """The place of each node that has one.
 
     `L[2]` is a column such as `L_2` or `L2`, or else the second step of the column `L`.
-    Columns numbered from 0 stand for the steps from 1, if there is one for each step.
+    Columns numbered from 0 stand for the steps from 1, if there is one for each step. Failing
+    that, a node that is not `optional` may go by another letter case or, if it has a step, by its
+    role, as in `state.S` or `reward`.
     """
-    places = {node: Place(str(node)) for node in nodes if str(node) in header}
-    spare = set(header) - {place.column for place in places.values()}
+    source = table.attrs["source"]
+    places = {node: Place(str(node)) for node in nodes if str(node) in table}
+    spare = set(table) - {place.column for place in places.values()}
     steps: dict[str, dict[int, str]] = {}
     for node in nodes:
         variable, step = variable_and_step(node)
@@ -68,7 +94,36 @@ def locate(source: str, header: Sequence[str], nodes: Sequence[str]) -> dict[str
             f"{source}: some columns are numbered from 0, so it is unclear which steps those of"
             f" {brief(partial)} are. Give it a column for every step."
         )
-    return places
+    spare -= {place.column for place in places.values()}
+    absent = [node for node in nodes if node not in places and node not in optional]
+    return places | _by_other_names(graph, spare, absent)
+
+
+def _by_other_names(graph: nx.DiGraph, columns: set[str], nodes: Sequence[str]) -> dict[str, Place]:
+    """The nodes whose variable alone fits just one of the columns."""
+    roles = {names[0]: role for role, names in roles_of(graph).items() if len(names) == 1}
+    steps = {node: variable_and_step(node) for node in nodes}
+    fitting = {}
+    for variable, timed in {(variable, step is not None) for variable, step in steps.values()}:
+        role = roles.get(variable, variable) if timed else variable
+        names = {name.casefold() for name in (variable, f"{role}.{variable}", role)}
+        fitting[variable] = [column for column in columns if column.casefold() in names]
+    claims = Counter(chain.from_iterable(fitting.values()))
+    return {
+        node: Place(fitting[variable][0], step)
+        for node, (variable, step) in steps.items()
+        if [claims[column] for column in fitting[variable]] == [1]
+    }
+
+
+def layout_notes(
+    table: pd.DataFrame, places: Mapping[str, Place], visits: Visits | None
+) -> list[str]:
+    """What the reader met, and how the steps were numbered."""
+    notes = [*table.attrs.get("notes", ()), *(visits.notes if visits else ())]
+    if first := [f"{node} is {place.column}" for node, place in places.items() if place.shifted]:
+        notes.append(f"Columns numbered from 0 stand for the steps from 1: {brief(first, 3)}.")
+    return notes
 
 
 def column_named(source: str, table: pd.DataFrame, name: str) -> pd.Series:
