@@ -42,7 +42,8 @@ def named_table(data: Any, name: str, sheet: str | None = None) -> pd.DataFrame:
     """A path's table, or one in memory, with its `source` in `attrs` and text for headings."""
     if isinstance(data, pd.DataFrame | Mapping):
         table = pd.DataFrame(data).rename(columns=lambda label: str(label).strip())
-        name = getattr(data, "attrs", {}).get("source", name)
+        table.attrs = dict(getattr(data, "attrs", {}))
+        name = table.attrs.get("source", name)
     else:
         table, name = read_table(data, sheet=sheet), str(data)
     if table.columns.has_duplicates:

@@ -150,6 +150,8 @@ def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
     DataFrame
         Indexed by the file's row numbers. Columns that hold only numbers and missing values
         become numbers, and others trimmed text. `attrs["notes"]` says what the reader met.
+        For Stata and SPSS, `attrs["value_labels"]` gives each column's codes their meanings, and
+        `attrs["categorical"]` names the columns of over two values that all have one.
     """
     with opened(path, sheet) as tables:
         _only_one(tables)
@@ -163,6 +165,8 @@ def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
         raise InputError(f"{chosen.name}: two columns are called {name!r}. Rename one.")
     table = pd.DataFrame({name: cells.typed(column) for name, column in chosen.tidy(table).items()})
     table.attrs["notes"] = [note.message for note in chosen.notes]
+    if chosen.value_labels:
+        table.attrs |= {"value_labels": chosen.value_labels, "categorical": list(chosen.levels)}
     return table
 
 

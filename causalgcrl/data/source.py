@@ -40,6 +40,8 @@ class Source:
     """The columns that each of the format's vectors became, where their names do not show it."""
     scheduled: bool = False
     """Whether every visit that was planned has a row, so that a long wait is no gap."""
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    """What each code means, in the columns for which the file says."""
 
 
 def left_out(names: Collection[str]) -> list[Note]:

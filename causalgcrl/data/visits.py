@@ -177,7 +177,13 @@ def lengthen(
 
     given: dict[str, Columns] = {role: names or "" for role, names in named.items()}
     given |= {"episode": named["episode"] or [_ROW], "time": [_VISIT], "categorical": coded}
-    long = replace(source, chunks=long_chunks(), tidy=lambda chunk: chunk, scheduled=True)
+    levels = dict(source.levels)
+    for stem, visits in variables.items():
+        if spans := [source.levels[c] for c in visits.values() if c in source.levels]:
+            levels[stem] = range(min(s.start for s in spans), max(s.stop for s in spans))
+    long = replace(
+        source, chunks=long_chunks(), levels=levels, tidy=lambda chunk: chunk, scheduled=True
+    )
     return long, given | {"next_state": ""}
 
 

@@ -55,6 +55,8 @@ class Study:
     count: Floats
     cluster: Ints
     notes: list[str] = field(default_factory=list)
+    meanings: dict[str, Mapping[float, str]] = field(default_factory=dict)
+    """The value labels of each node whose column has them."""
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -74,7 +76,7 @@ class Study:
 
     def code(self, node: str, text: str) -> float:
         """A value from a query, as the node's column holds it."""
-        labels = self.labels.get(node, ())
+        labels, text = self.labels.get(node, ()), self._stored(node, text)
         if text in labels:
             return labels.index(text)
         number = _numbers((text,))[0]
@@ -85,6 +87,17 @@ class Study:
         if not np.isfinite(number):
             raise InputError(f"{self.source}: {node} holds numbers, and {text!r} is not one.")
         return float(number)
+
+    def _stored(self, node: str, text: str) -> str:
+        """A value label as its code. Where there are labels, "yes" is whatever they say, not 1."""
+        meanings = self.meanings.get(node)
+        if not meanings or pd.notna(pd.to_numeric(text, errors="coerce")):
+            return text
+        codes = [code for code, label in meanings.items() if label.casefold() == text.casefold()]
+        if len(codes) != 1:
+            known = brief(f"{code:g} ({label})" for code, label in meanings.items())
+            raise InputError(f"{self.source}: {text!r} names no one value of {node}: {known}.")
+        return f"{codes[0]:.15g}"
 
     def numbers(self, node: str) -> Floats:
         """A node's values as amounts."""
@@ -248,8 +261,9 @@ def _units(
         return by_unit(str(name), values)
 
     values, labels = {}, {}
+    categorical = {*roles.categorical, *table.attrs.get("categorical", ())}
     for node, (name, step, _) in places.items():
-        column, names = parsed(name, node in flags, bool({name, str(node)} & {*roles.categorical}))
+        column, names = parsed(name, node in flags, bool({name, str(node)} & categorical))
         values[node] = by_unit(name, column, step)
         if names:
             labels[node] = names
@@ -265,7 +279,10 @@ def _units(
         cluster = by_unit(roles.cluster, codes.astype(float)).astype(int)
     notes = layout_notes(table, places, visits)
     units = visits.names if visits else table.index
-    return Study(source, units, values, labels, weight, count, cluster, notes).take(weight > 0)
+    known = table.attrs.get("value_labels", {})
+    meanings = {node: known[name] for node, (name, *_) in places.items() if name in known}
+    study = Study(source, units, values, labels, weight, count, cluster, notes, meanings)
+    return study.take(weight > 0)
 
 
 def _variable(source: str, column: pd.Series, labelled: bool) -> tuple[Floats, tuple[str, ...]]:

@@ -50,6 +50,9 @@ def node_values(
     values = pd.DataFrame({node: found[node] for node in measured if node not in idle})
     _refuse_biased_rows(graph, values)
     values.attrs["notes"] = layout_notes(table, places, visits)
+    if coded := sorted(numbers.keys() & table.attrs.get("categorical", ())):
+        cure = "Code a category that has no order as columns of 0 and 1."
+        values.attrs["notes"].append(f"The codes of {brief(coded)} were fitted as amounts. {cure}")
     return values
 
 

@@ -271,3 +271,18 @@ def test_a_long_tables_columns_may_go_by_their_roles():
     renamed = table.rename(columns={"state.S": "S", "action.A": "A", "reward": "R"})
     by_role, by_name = (with_defaults(graph, query, t, learner="glm") for t in (table, renamed))
     assert by_role.value == by_name.value
+
+
+def test_a_stata_files_value_labels_say_what_its_codes_mean(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.integers(1, 4, 2000)
+    treated = rng.random(2000) < np.where(x == 2, 0.8, 0.2)
+    y = treated + 5.0 * (x == 2) + rng.normal(size=2000)
+    table = pd.DataFrame({"episode": range(2000), "x": x, "a": 1 + treated, "y": y})
+    labels = {"x": {1: "north", 2: "east", 3: "south"}, "a": {1: "No", 2: "Yes"}}
+    table.to_stata(path := tmp_path / "study.dta", value_labels=labels, write_index=False)
+    found = with_defaults(PLAIN, "E[y | do(a=yes)] - E[y | do(a=no)]", path, learner="glm")
+    assert found.value.low < 1 < found.value.high < 1.3
+    with pytest.raises(cg.InputError, match=r"1 \(No\), 2 \(Yes\)"):
+        with_defaults(PLAIN, "E[y | do(a=true)]", path)
+    assert cg.read_trajectories(path, state="x", action="a").categories == {"x": ("1", "2", "3")}

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,7 +31,10 @@ def package_reader(start: bytes) -> str | None:
 
 
 def read_package(path: Path, reader: str) -> Source:
-    """Values are the stored codes, not their labels. Declared missing values are missing."""
+    """Values are the stored codes, not their labels. Declared missing values are missing.
+
+    A column of over two values, each of which has a label, is declared discrete.
+    """
     import pyreadstat
 
     read = getattr(pyreadstat, reader)
@@ -42,11 +46,22 @@ def read_package(path: Path, reader: str) -> Source:
         frame = pd.read_stata(path, convert_categoricals=False, compression=None)
     else:
         frame, _ = read(str(path), dates_as_pandas_datetime=True)
-    notes = []
-    if coded := list(about.variable_value_labels):
-        message = f"Codes were read as numbers, without their value labels: {brief(coded)}."
-        notes.append(Note(f"{message} Name those that have no order in --categorical."))
-    return _source(str(path), frame.replace("", None), notes)
+    source = _source(str(path), frame.replace("", None))
+    labels, levels = {}, {}
+    for name, known in about.variable_value_labels.items():
+        if name not in frame or frame[name].dtype.kind not in "iuf":
+            continue
+        labels[name] = {code: text for code, text in known.items() if not isinstance(code, str)}
+        codes = frame[name].dropna().unique()
+        labelled = [code for code in codes if code in labels[name]]
+        if len(codes) <= 2 or not labelled:
+            continue
+        if len(labelled) == len(codes) and not (codes % 1).any():
+            levels[name] = range(int(min(labels[name])), int(max(labels[name])) + 1)
+        else:
+            meanings = brief(f"{code:g} ({labels[name][code]})" for code in labelled)
+            source.notes.append(Note(f"{name} was read as amounts, even {meanings}."))
+    return replace(source, levels=levels, value_labels=labels)
 
 
 def read_r(path: Path, file: IO[bytes], sheet: str | None) -> list[Source]:
@@ -75,9 +90,9 @@ def read_r(path: Path, file: IO[bytes], sheet: str | None) -> list[Source]:
     if not frames:
         raise InputError(f"{path} is an R file without a data frame. Save as.data.frame(x).")
     if len(frames) == 1:
-        return [_source(str(path), frame, []) for frame in frames.values()]
+        return [_source(str(path), frame) for frame in frames.values()]
     names = pick_tables(path, list(frames), sheet)
-    return [_source(f"{path}, table {name!r}", frames[name], []) for name in names]
+    return [_source(f"{path}, table {name!r}", frames[name]) for name in names]
 
 
 def _moments(unit: str) -> Callable[[Any, Any], Any]:
@@ -93,5 +108,5 @@ def _long_integers(values: Any, _attributes: Any) -> Any:
     return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
 
 
-def _source(name: str, frame: pd.DataFrame, notes: list[Note]) -> Source:
-    return Source(name, frame_chunks(name, frame.set_axis(range(1, len(frame) + 1))), notes)
+def _source(name: str, frame: pd.DataFrame) -> Source:
+    return Source(name, frame_chunks(name, frame.set_axis(range(1, len(frame) + 1))))
