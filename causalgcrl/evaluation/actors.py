@@ -1,5 +1,6 @@
 """Whatever users call a policy, as one function of encoded histories."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -24,6 +25,11 @@ def actor(policy: Any, schema: Schema, goal: Goal, *, sampled: bool = False) -> 
     if isinstance(policy, os.PathLike) or str(policy).endswith(".safetensors"):
         policy = load_policy(policy)
     if hasattr(policy, "act"):
+        if not _takes(policy.act, None, goal=None, remaining=None):
+            raise InputError(
+                "The policy's act does not take (history, goal, remaining). Pass a function of "
+                "the states, or of the states and the goals, in its place."
+            )
         choose = _acting(policy, schema)
     elif hasattr(policy, "predict"):
         choose = _predicting(policy, schema, sampled)
@@ -108,15 +114,16 @@ def _observed(space: Any, states: Numbers, goals: Numbers | None, schema: Schema
 def _calling(function: Any, schema: Schema, sampled: bool) -> Callable[..., Any]:
     """A torch module gets a tensor. One score for each discrete action is taken for its logit."""
     torch, table, rng = sys.modules.get("torch"), schema.action_table, np.random.default_rng(0)
+    is_module = bool(torch and isinstance(function, torch.nn.Module))
+    declared = function.forward if is_module else function
+    count = next((n for n in (1, 2, 3) if _takes(declared, *[None] * n)), 1)
 
-    def choose(history: History, *_: Any) -> Any:
+    def choose(history: History, goals: Numbers | None, remaining: int) -> Any:
         states = _current(history, schema)
-        if torch and isinstance(function, torch.nn.Module):
-            like = next(function.parameters(), torch.zeros(0))
-            with torch.no_grad():
-                chosen = function(torch.as_tensor(states).to(like)).cpu().numpy()
-        else:
-            chosen = np.asarray(function(states))
+        if count > 1 and goals is None:
+            raise InputError("The policy takes a goal, and this log has none. Give a target.")
+        inputs = [states, goals, np.full((len(states), 1), remaining)][:count]
+        chosen = _forward(function, inputs, sampled) if is_module else np.asarray(function(*inputs))
         if table is None or chosen.shape[1:] != (len(table),) or len(table) == table.shape[1]:
             return chosen
         if sampled:
@@ -125,6 +132,34 @@ def _calling(function: Any, schema: Schema, sampled: bool) -> Callable[..., Any]
         return schema.decode(table[chosen.argmax(axis=1)], schema.action_names)
 
     return choose
+
+
+def _takes(function: Any, *arguments: Any, **keywords: Any) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _forward(module: Any, inputs: list[Any], sampled: bool) -> Any:
+    """A torch module's output. A distribution gives its logits, or else its mean or a draw."""
+    import torch
+
+    like = next(module.parameters(), torch.zeros(0))
+    try:
+        with torch.no_grad():
+            found = module(*(torch.tensor(values).to(like) for values in inputs))
+    except RuntimeError as error:
+        raise InputError(
+            f"The policy failed on inputs of shape {brief(x.shape for x in inputs)}: {error}. To"
+            " be given the goal too, write its forward(states, goals)."
+        ) from error
+    if isinstance(found, torch.distributions.Categorical):
+        found = found.logits
+    elif isinstance(found, torch.distributions.Distribution):
+        found = found.sample() if sampled else found.mean
+    return found.cpu().numpy()
 
 
 def _current(history: History, schema: Schema) -> Numbers:

@@ -16,6 +16,7 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.actors import Act
 from causalgcrl.evaluation.replay import logged_histories
 from causalgcrl.models import followup
+from causalgcrl.models.progress import GoalPool
 
 LEAVES = 8
 MAX_EPISODES, MAX_STEPS = 600, 30
@@ -40,13 +41,13 @@ class RuleTree:
     schema: Schema
     goal: Goal
 
-    def fit(self, policy: Act, data: Trajectories, goals: Floats | None, rng: Rng) -> RuleTree:
+    def fit(self, policy: Act, data: Trajectories, goals: GoalPool | None, rng: Rng) -> RuleTree:
         """Learn from the policy's choices at some of a log's decisions, and score the agreement.
 
         A third of those decisions are held out for the score.
         """
         data = data.select(rng.permutation(data.n_episodes)[:MAX_EPISODES])
-        targets = self.goal.targets(data) if goals is None else rng.choice(goals, len(data))
+        targets = self.goal.targets(data) if goals is None else goals.for_log(data, rng)
         lengths, seen, chosen = followup.lengths(data), [], []
         every = lengths.max() // MAX_STEPS + 1
         for _, rows, past, asked in logged_histories(data, self.goal, targets, lengths, every):

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalgcrl.arrays import Floats, Rng
+from causalgcrl.arrays import Rng
 from causalgcrl.data.goal import Goal
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.observed import Outcomes
 from causalgcrl.evaluation.selection import NO_FAILURES, Selection, find_selection
 from causalgcrl.models import followup
-from causalgcrl.models.progress import sampled_goals
+from causalgcrl.models.progress import GoalPool
 
 
 class Population:
@@ -53,10 +53,10 @@ class Population:
         self.goal, self.longest = goal, int(followup.lengths(data).max())
         members = data.episode if data.cluster is None else data.cluster
         self.groups = np.unique(members[data.bounds[:-1]], return_inverse=True)[1]
-        self.goals: Floats | None = sampled_goals(data, rng) if goal.kind == "any" else None
+        self.goals = GoalPool(data, goal, rng) if goal.kind == "any" else None
         self.targets = goal.targets(data)
         if self.goals is not None:
-            self.targets = rng.choice(self.goals, data.n_episodes)[data.episode]
+            self.targets = self.goals.for_log(data, rng)
         self.outcomes: dict[str, Outcomes] = {}
         if self.targets is not None:
             self.outcomes["success"] = Outcomes.success(data, goal, self.targets)

@@ -101,6 +101,8 @@ def train(
         only_successes=population.only_successes,
         minutes=minutes and minutes / 4,
     )
+    if goal.kind == "any":  # A clone of the behaviour policy would ignore the goal it is given.
+        makers = {name: make for name, make in makers.items() if name not in CLONES}
     if learner is not None and learner not in makers:
         raise InputError(f"{learner!r} is no learner for this log. {suggest(learner, makers)}")
     fold, problem = assign_folds(population.groups, FOLDS, seed), whole.problem()
@@ -110,7 +112,10 @@ def train(
     else:
         contest = Contest(makers, (whole.part(fold < 2), whole.part((fold == 2) | (fold == 3))))
         table, winner = contest.run(runner, repr((goal, population.horizon, settings, minutes)))
-    if not winner:
+    if not winner and goal.kind == "any":
+        reason = "No candidate surely beats the behaviour policy at given goals. This came closest."
+        winner = next(iter(Contest.ranked(table).index), "cloning")
+    elif not winner:
         reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
         # A dose's spread is noise, but a choice between actions may be a strategy.
         winner = CLONES[log.action_table is None]

@@ -18,13 +18,32 @@ if TYPE_CHECKING:
     import networkx as nx
 
 GOALS = 32
-"""With no target, policies are asked for this many goals, drawn from the log."""
 
 
-def sampled_goals(data: Trajectories, rng: Rng) -> Floats:
-    """Some of the goals that a log achieved."""
-    known = np.flatnonzero(np.isfinite(data.achieved).all(axis=1))
-    return np.asarray(data.achieved[rng.choice(known, GOALS)])
+class GoalPool:
+    """Goals to ask for when a log has no target: some that it achieved.
+
+    Each episode is asked for one that lies no farther from its start than logged episodes travel,
+    or else for the nearest. So the goal is within reach, and knows nothing of the episode's luck.
+    """
+
+    def __init__(self, data: Trajectories, goal: Goal, rng: Rng, size: int = GOALS) -> None:
+        known = np.flatnonzero(np.isfinite(data.achieved).all(axis=1))
+        self.goal, self.goals = goal, data.achieved[rng.choice(known, size)]
+        travelled = goal.distance(data.achieved, data.achieved[data.bounds[data.episode]])
+        self.reach = np.quantile(
+            np.maximum.reduceat(np.nan_to_num(travelled), data.bounds[:-1]), 0.9
+        )
+
+    def draw(self, starts: Floats, rng: Rng) -> Floats:
+        """A goal for each episode, given the goal that its first state achieves."""
+        distances = np.column_stack([self.goal.distance(starts, one) for one in self.goals])
+        excess = np.nan_to_num(distances - self.reach).clip(0)
+        return np.asarray(self.goals[(excess + 1e-6 * rng.random(excess.shape)).argmin(axis=1)])
+
+    def for_log(self, data: Trajectories, rng: Rng) -> Floats:
+        """A goal for each row of a log, the same throughout an episode."""
+        return np.asarray(self.draw(data.achieved[data.bounds[:-1]], rng)[data.episode])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,13 +57,13 @@ class Progress:
     ended: Bools
 
     @classmethod
-    def start(cls, model: FittedModel, rows: Ints, goals: Floats | None, rng: Rng) -> Progress:
+    def start(cls, model: FittedModel, rows: Ints, goals: GoalPool | None, rng: Rng) -> Progress:
         """Episodes that begin at logged rows. Without targets of their own they draw `goals`."""
         targets = model.goal.targets(model.data)
         if targets is not None:
             targets = np.nan_to_num(targets[rows])
         elif goals is not None:
-            targets = goals[rng.integers(len(goals), size=len(rows))]
+            targets = goals.draw(model.data.achieved[rows], rng)
         return cls(model, targets, np.zeros(len(rows)), *np.zeros((2, len(rows)), dtype=bool))
 
     @property
@@ -93,12 +112,12 @@ class Tracked(Simulator[Ints]):
     ----------
     model : FittedModel
         The model of the log.
-    goals : ndarray or None
+    goals : GoalPool or None
         The goals to ask for, if the log has no target.
     """
 
     model: FittedModel
-    goals: Floats | None
+    goals: GoalPool | None
 
     def __post_init__(self) -> None:
         self.horizon, self.action_names = self.model.horizon, self.model.action_names

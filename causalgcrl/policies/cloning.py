@@ -75,6 +75,8 @@ class Cloning(NeuralPolicy):
             self._logged_inputs(data, rows, goals),
             self.head_.choices(data.actions[rows]),
         )
+        # A few passes over a large log cannot overfit much, and stopping early there costs skill.
+        held = held_out(data, self.rng_, 8)[rows] & (updates * BATCH > PASSES * len(rows))
         width = 64 if updates < 2000 else 128
         self.network_ = Network(inputs, self.head_.bias, self.rng_, (width, width))
         self.network_.fit(
@@ -82,7 +84,7 @@ class Cloning(NeuralPolicy):
             choices,
             self.head_.imitation,
             self.rng_,
-            held=held_out(data, self.rng_, 8)[rows],
+            held=held,
             weights=None if data.weight is None else data.weight[rows],
             updates=updates,
             rate=0.5 / width,

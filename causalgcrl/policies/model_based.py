@@ -20,12 +20,13 @@ from causalgcrl.learners.network import Adam, Network, squared
 from causalgcrl.models.dynamics import FittedModel
 from causalgcrl.models.followup import followed
 from causalgcrl.models.preparing import held_out, modelled_episodes
-from causalgcrl.models.progress import Tracked
+from causalgcrl.models.progress import GoalPool, Tracked
 from causalgcrl.policies.heads import masked
 from causalgcrl.policies.neural import NeuralPolicy
 
 STEPS, FEWEST_EPISODES = 8000, 64
 """A round simulates about this many steps."""
+PRACTISED_GOALS = 256
 MAX_CALLS = 12_000
 """Long episodes get fewer rounds, so that the model is stepped at most this often."""
 BATCH, EPOCHS = 1024, 2
@@ -94,13 +95,13 @@ class ModelBased(NeuralPolicy):
         # PPO can collapse, so the last policy that was near its best is kept.
         self.network_.weights = kept
 
-    def _clone(self, data: Trajectories) -> tuple[Floats, Floats | None]:
+    def _clone(self, data: Trajectories) -> tuple[Floats, GoalPool | None]:
         """Start as the behaviour policy. Give its inputs and, with no target, goals to practise."""
         assert self.goal_
         rows, goals, pool = data.decisions, self._logged_goals(data), None
         if self.goal_.kind == "any":
-            pool = data.achieved[np.isfinite(data.achieved).all(axis=1)]
-            goals = self.rng_.choice(pool, len(data))
+            pool = GoalPool(data, self.goal_, self.rng_, PRACTISED_GOALS)
+            goals = pool.for_log(data, self.rng_)
         if goals is not None:
             self._see_goals(data, goals := goals[rows])
         inputs = self._timed(

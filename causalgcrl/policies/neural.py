@@ -43,19 +43,27 @@ class NeuralPolicy(Policy):
         return self.goal_
 
     def _see_goals(self, data: Trajectories, goals: Floats) -> None:
-        """Make the goal an input, on the scale of these examples."""
+        """Make the goal an input, on the scale of these examples, and find it among the states."""
         assert self.goal_
         self.goal_encoder_ = Encoder(goals, self.goal_.names, data.categories)
+        shown = [
+            j
+            for achieved in data.achieved.T
+            for j in np.flatnonzero(
+                np.isclose(data.states[:2000].T, achieved[:2000], equal_nan=True).all(axis=1)
+            )[:1]
+        ]
+        scored = self.goal_.strategy != "return" and len(shown) == len(data.goal_names)
+        self.goal_columns_ = np.array(shown, dtype=int) if scored else None
 
     def _inputs(self, features: Floats, states: Floats, goals: Floats | None) -> Floats:
         """The features, the goal, and how far off it is, which is magnified near the goal."""
         if self.goal_encoder_ is None or goals is None:
             return features
-        assert self.goal_
-        blocks, names = [features, self.goal_encoder_(goals)], self.schema_.state_names
-        if set(self.goal_.names) <= set(names):
-            now = states[:, [names.index(name) for name in self.goal_.names]]
-            blocks.append(np.arcsinh(4 * (blocks[1] - self.goal_encoder_(now))))
+        blocks = [features, self.goal_encoder_(goals)]
+        if self.goal_columns_ is not None:
+            now = self.goal_encoder_(states[:, self.goal_columns_])
+            blocks.append(np.arcsinh(4 * (blocks[1] - now)))
         return np.hstack(blocks)
 
     def _logged_inputs(self, data: Trajectories, rows: Ints, goals: Floats | None) -> Floats:
