@@ -74,8 +74,8 @@ class Contest:
 
     @staticmethod
     def ranked(table: pd.DataFrame) -> pd.DataFrame:
-        """The judged candidates, best first. A wide interval counts a little against one."""
-        merit = (3 * table["gain"] + table["gain_low"]).dropna()
+        """The judged candidates, best first. The worst case counts twice as much as the estimate."""
+        merit = (table["gain"] + 2 * table["gain_low"]).dropna()
         return table.loc[merit.sort_values(ascending=False, kind="stable").index]
 
     def _table(self, runner: Runner, names: list[str], half: int, key: str) -> pd.DataFrame:

@@ -24,6 +24,9 @@ from causalgcrl.policies.cloning import Cloning
 from causalgcrl.policies.support import Support
 
 CLONE_UPDATES = 600
+SHARED_ERROR = 0.01
+"""The least allowance for an error that all the rival models make. For a return it is in units of
+two standard deviations, which is the step from failure to success at even odds."""
 REWEIGHTED = 0.2
 """If the logs of the deconfounding weights spread more, the behaviour policy saw something hidden,
 and the model cannot replay it."""
@@ -95,7 +98,8 @@ class Simulated:
                 else np.sort(np.append(logged, measure.outcomes))[[0, -1]]
             )
             widened = straying.widened(measure, measure.outcomes, *ends)
-            measures[name] = replace(widened, misfit=self._misfits.get(name, 0))
+            shared = SHARED_ERROR * (1 if name == "success" else 2 * logged.std())
+            measures[name] = replace(widened, misfit=max(self._misfits.get(name, 0), shared))
         return measures, straying
 
     @cached_property

@@ -3,21 +3,21 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from causalgcrl.arrays import Floats, Rng
+from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
 
 MAX_POINTS, PROBES = 30_000, 2000
 REACH = 2.0
-"""A model is trusted less and less over this many standard deviations beyond the log."""
+"""A model is trusted less and less over this many standard deviations beyond the log's steps."""
+STRIDES = 4.0
+"""And over this many usual steps beyond its states, since a gap in them may be a wall."""
 
 
 class Coverage:
     """The doubt, from 0 to 1, that a log says anything about a state and an action.
 
-    It is the share of its prior variance that a Gaussian process would have left at the distance
-    of the nearest logged step, beyond the distance at which logged steps lie from each other.
     An action that was never logged is doubted fully.
 
     Parameters
@@ -35,23 +35,22 @@ class Coverage:
         rows = np.flatnonzero(data.acted)
         points = self._points(data.states[rows], data.actions[rows])
         self.index = StateIndex(points) if exact and self.discrete and recur(points) else None
-        if self.index is None:
-            some = rng.permutation(len(rows))[:MAX_POINTS]
-            self.tree, episode = KDTree(points[some]), data.episode[rows[some]]
-            distance, near = self.tree.query(points[some[:PROBES]], [*range(1, 9)], eps=0.5)
-            others = np.append(episode, -1)[near] != episode[:PROBES, None]
-            gaps = np.where(others.any(axis=1), distance[range(len(near)), others.argmax(1)], 0)
-            # Nineteen logged episodes in twenty never get farther from the others than this.
-            level = np.clip(0.95 ** (data.n_episodes / len(rows)), 0.99, 0.999)
-            self.usual = float(np.quantile(np.nan_to_num(gaps, posinf=0), level))
+        if self.index is not None:
+            return
+        # Nineteen logged episodes in twenty never get farther from the others than this quantile.
+        level = float(np.clip(0.95 ** (data.n_episodes / len(rows)), 0.99, 0.999))
+        self.clouds = [_Cloud(points, data.episode[rows], level, REACH, rng)]
+        states, moves = features.states(data.states), data.transitions
+        stride = np.linalg.norm(states[moves + 1] - states[moves]) / max(len(moves), 1) ** 0.5
+        if 0 < STRIDES * stride < REACH:
+            self.clouds.append(_Cloud(states, data.episode, level, STRIDES * float(stride), rng))
 
     def doubt(self, states: Floats, actions: Floats) -> Floats:
         """The doubt about each step."""
         points = self._points(states, actions)
         if self.index is not None:
             return np.asarray(self.index(points) == len(self.index) - 1, dtype=float)
-        excess = np.maximum(self.tree.query(points, eps=0.5)[0] - self.usual, 0)
-        doubt = 1 - np.exp(-((excess / REACH) ** 2))
+        doubt = np.max([cloud.doubt(points[:, : cloud.tree.m]) for cloud in self.clouds], axis=0)
         if self.discrete:
             doubt[self.features.schema.action_codes(actions) < 0] = 1
         return np.asarray(doubt)
@@ -60,3 +59,21 @@ class Coverage:
         """Another discrete action is no stand-in, so those lie far apart."""
         taken = self.features.actions(actions) * (2 * REACH if self.discrete else 1)
         return np.hstack([self.features.states(states), taken])
+
+
+class _Cloud:
+    """Logged points. Doubt is the share of its prior variance that a Gaussian process would have
+    left at the nearest one's distance, beyond the distance at which episodes lie from each other.
+    """
+
+    def __init__(self, points: Floats, episode: Ints, level: float, reach: float, rng: Rng) -> None:
+        some = rng.permutation(len(points))[:MAX_POINTS]
+        self.tree, self.reach, episode = KDTree(points[some]), reach, episode[some]
+        distance, near = self.tree.query(points[some[:PROBES]], [*range(1, 9)], eps=0.5)
+        others = np.append(episode, -1)[near] != episode[:PROBES, None]
+        gaps = np.where(others.any(axis=1), distance[range(len(near)), others.argmax(axis=1)], 0)
+        self.usual = np.quantile(np.nan_to_num(gaps, posinf=0), level)
+
+    def doubt(self, points: Floats) -> Floats:
+        excess = np.maximum(self.tree.query(points, eps=0.5)[0] - self.usual, 0)
+        return np.asarray(1 - np.exp(-((excess / self.reach) ** 2)))
