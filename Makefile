@@ -2,12 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: $(VENV)/.installed
-	$(BIN)/causalgcrl check-recoverability examples/figure3a.yaml
+	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.installed-dev
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/write_reference.py
+	$(BIN)/zensical build --clean --strict
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,10 +1,12 @@
 """Run every snippet and command in the README and the docs, and the example scripts."""
 
+import inspect
 import re
 import runpy
 import shlex
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import click
@@ -13,7 +15,9 @@ import pytest
 from causalgcrl.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted(page for page in (ROOT / "docs").rglob("*.md") if page.parent.name != "reference")
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.M | re.S)
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -33,14 +37,16 @@ def check_options(words):
     assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:minari")
 @pages
 def test_snippets_run_and_print_what_the_page_shows(page, run, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
     names = {"__name__": "__docs__"}
-    for language, block in re.findall(
-        r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
-    ):
+    for language, title, block in re.findall(BLOCK, page.read_text("utf-8")):
+        if title:
+            Path(title).write_text(block, "utf-8")
         if language == "python":
             exec(compile(block, str(page), "exec"), names)
         for words, _ in commands(block, "") if language == "sh" else ():
@@ -83,10 +89,42 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_sites_menu_has_every_page():
+    menu = (ROOT / "zensical.toml").read_text("utf-8")
+    names = (page.relative_to(ROOT / "docs").as_posix() for page in MANUAL)
+    assert [name for name in names if f'"{name}"' not in menu] == []
+
+
+def public_objects():
+    """Every function and class that a package exports, and those classes' own public methods."""
+    for stub in (ROOT / "causalgcrl").rglob("__init__.pyi"):
+        package = import_module(".".join(stub.parent.relative_to(ROOT).parts))
+        for found in (getattr(package, name) for name in package.__all__):
+            if inspect.isfunction(found) or inspect.isclass(found):
+                yield found.__qualname__, vars(found).get("__doc__", found.__doc__)
+            for name, member in vars(found).items() if inspect.isclass(found) else ():
+                if name[0] != "_" and (inspect.isroutine(member) or type(member) is property):
+                    yield f"{found.__qualname__}.{name}", inspect.getdoc(getattr(found, name))
+
+
+def test_every_public_name_has_a_docstring():
+    pytest.importorskip("torch")
+    # A dataclass or a named tuple without one is given its signature instead.
+    bare = {name for name, text in public_objects() if not text or text.startswith(f"{name}(")}
+    assert bare == set()
+
+
 def script(name, monkeypatch, capsys, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     return capsys.readouterr().out
+
+
+def test_the_demo(monkeypatch, capsys):
+    output = script("demo.py", monkeypatch, capsys, "400")
+    assert "is not recoverable" in output and "hindsight: FOUND" in output
+    success = {k: float(v) for k, v in re.findall(r"(\w+) +succeeds in ([\d.]+)%", output)}
+    assert success["repaired"] > 3 * max(success["behaviour"], success["hindsight"])
 
 
 def test_the_trial_example(monkeypatch, capsys):

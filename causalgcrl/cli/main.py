@@ -18,7 +18,15 @@ class BadInput(click.ClickException):
 
 
 class Commands(click.Group):
-    """Words the failures of its subcommands."""
+    """Lists its subcommands, and words their failures."""
+
+    group_class = type
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Wrap each command's summary, where click would cut it short."""
+        with formatter.section("Commands"):
+            commands = sorted(self.commands.items())
+            formatter.write_dl([(name, c.get_short_help_str(200)) for name, c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,7 +44,7 @@ class Commands(click.Group):
 )
 @click.version_option(package_name="causalgcrl")
 def main() -> None:
-    """Will hindsight mislead a goal-conditioned policy? Check the graph and audit the log."""
+    """Will hindsight mislead your policy? Check the graph, audit the log, repair the learner."""
     # Formulas hold Σ and ε, which a Windows pipe's own code page cannot carry.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -205,6 +205,7 @@ class Trajectories:
 
     @property
     def n_episodes(self) -> int:
+        """How many episodes the log has."""
         return len(self.bounds) - 1
 
     @cached_property

@@ -42,6 +42,7 @@ class Vitals:
 
     @property
     def hours(self) -> int:
+        """How many hours a stay lasts."""
         return HOURS if self.stays is None else int(self.stays.shape[1])
 
     @cached_property

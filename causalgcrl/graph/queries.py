@@ -31,6 +31,7 @@ class Query:
 
     @property
     def variables(self) -> tuple[str, ...]:
+        """The outcome, then what is set, then what is given."""
         return self.outcome + self.do + self.given
 
     def __str__(self) -> str:

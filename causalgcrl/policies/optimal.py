@@ -58,11 +58,13 @@ class Optimal:
         return np.asarray(ndtr((means - env.cutoff) / max(env.sigma, 1e-12)) + later)
 
     def fit(self, data: Trajectories) -> Self:
+        """Ignore the log, since this policy knows the simulator."""
         return self
 
     def act(
         self, history: History, goal: Floats | None = None, remaining: int | None = None
     ) -> Floats:
+        """Each episode's action with the highest expected return, whatever the goal."""
         states = history.states[:, :, 0]
         values = self.values(history.step, states[:, -1], self.env.epsilon(states[:, 0]))
         return np.asarray(values.argmax(axis=0), dtype=float)[:, None]

@@ -17,7 +17,7 @@ def test_the_docs_give_each_scripts_verdict(script, root, capsys, monkeypatch):
     runpy.run_path(script, run_name="__main__")
     [verdict] = re.findall(r"^Verdict: ([a-z ]+)\.", capsys.readouterr().out, re.MULTILINE)
     page = (root / "docs/results/claims.md").read_text(encoding="utf-8")
-    assert f"| {verdict} | [`{script.stem}`]" in page
+    assert f"| {verdict} | `{script.stem}` |" in page
 
 
 def test_a_script_runs_alone_from_any_folder(tmp_path):

@@ -32,6 +32,7 @@ class BufferAudit:
 
     @property
     def status(self) -> Status:
+        """Whether the buffer's goals were found to know their steps' luck."""
         return self.check.status
 
     @property
