@@ -91,8 +91,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_sites_menu_has_every_page():
     menu = (ROOT / "zensical.toml").read_text("utf-8")
-    names = (page.relative_to(ROOT / "docs").as_posix() for page in MANUAL)
-    assert [name for name in names if f'"{name}"' not in menu] == []
+    listed = set(re.findall(r'"(?!reference/)([\w/-]+\.md)"', menu))
+    assert listed == {page.relative_to(ROOT / "docs").as_posix() for page in MANUAL}
 
 
 def public_objects():
