@@ -1,110 +1,85 @@
-"""How often the audit is right: error rates, interval coverage, and how well it ranks harm.
+"""How often the audit is right, on families and worlds that played no part in its design.
 
-python benchmarks/audit_evidence.py [rates] [coverage] [harm] [--out DIR]
+python benchmarks/audit_evidence.py [planted] [worlds] [--seeds N] [--out DIR]
 
-A stopped run resumes. The default seeds played no part in development.
+A stopped run resumes.
 """
 
 import argparse
 from pathlib import Path
 
-import audit_scenarios
-import audit_worlds as worlds
+import further_planted
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from further_worlds import WORLDS
 
 import causalgcrl as cg
-from causalgcrl.envs import CG1, IG1
-from causalgcrl.runner import Runner, stream
+from causalgcrl.runner import Runner
 
-HARMFUL = 0.05
-"""A hindsight policy is counted as harmful if it loses more than this to the corrected one."""
+EPISODES = 2000
+"""A fitted policy's true success is taken from this many new episodes."""
 
 
-def verdicts(family, steps, seed):
-    case = getattr(audit_scenarios, family)(stream(family, steps, seed), steps)
-    checks = cg.audit(case.log, checks=list(case.truth), **case.options).checks
+def verdicts(report, truth):
     return [
-        {"check": k, "truth": v, "status": str(checks[k].status)} for k, v in case.truth.items()
+        {"check": name, "truth": status, "status": str(report.checks[name].status)}
+        for name, status in truth.items()
     ]
 
 
-def environment(name, rng):
-    """An environment, its number of episodes, and its target."""
-    if name == "varied":
-        n, kind = int(rng.choice([500, 1000, 2000])), rng.integers(4)
-        if kind < 2:
-            return (env := worlds.random_mdp(rng)), n, env.goal
-        habit = rng.uniform(-1, 1), rng.uniform(0, 0.5), rng.uniform(0, 1)
-        env = (CG1, IG1)[kind - 2](sigma=rng.choice([0.05, 0.1, 0.3, 1]), behavior=habit)
-        return env, n, env.goal
-    if name == "FrozenLake":
-        return worlds.frozen_lake(), 2000, 15
-    if name == "ICU-Sepsis":
-        return worlds.icu_sepsis(), 3000, 714
-    env = {"CG1": CG1, "IG1": IG1}[name](sigma=rng.choice([0.001, 0.01, 0.1, 1]))
-    return env, 2000, env.goal
+def planted(family, seed):
+    case = getattr(further_planted, family)(np.random.default_rng(seed))
+    options = {flag[2:]: value for flag, value in np.reshape(case.options, (-1, 2)).tolist()}
+    options |= {"episode": "episode", "time": "t", "reward": "reward"}
+    state, action = (list(case.table.filter(regex=rf"^{kind}\d+$")) for kind in "sa")
+    report = cg.audit(case.table, checks=list(case.truth), state=state, action=action, **options)
+    return verdicts(report, case.truth)
 
 
-def estimates(world, seed):
-    rng = stream(world, seed)
-    env, n, target = environment(world, rng)
-    outlook = cg.audit(worlds.log_of(env, n, rng), relabel="final", target=target).policies
-    if not outlook.success:
-        return [{"policy": "none"}]
-    truth = worlds.true_success(env, outlook, rng)
-    return [{"policy": k, "truth": truth[k], **v._asdict()} for k, v in outlook.success.items()]
+def simulated(name, seed):
+    world = WORLDS[name]
+    log = world.log(seed)
+    report = cg.audit(log, **world.options(log))
+    outlook = report.policies
+    row = {
+        "check": "opening",
+        "status": outlook.verdict,
+        "step": " ".join(outlook.step.split()[:2]),
+    }
+    if outlook.loss:
+        hindsight, repair = (
+            np.mean([world.true_success(fit, EPISODES) for fit in outlook.fitted[learner]])
+            for learner in ("hindsight", outlook.repair)
+        )
+        row |= outlook.loss._asdict() | {"loss": repair - hindsight, "hindsight": hindsight}
+        row |= {"repair": repair, "behavior": world.true_success(None, EPISODES)}
+    return [*verdicts(report, world.truth), row]
 
 
-def rates(runner, seeds):
-    jobs = [
-        {"family": family.__name__, "steps": steps, "seed": seed}
-        for seed in seeds[:6]
-        for steps in (200, 1000, 5000, 20_000)
-        for family in audit_scenarios.FAMILIES
-    ]
-    runs = runner.run(verdicts, jobs)
-    runs["wrong"] = runs.status.isin(["found", "clear"]) & (runs.status != runs.truth)
-    runs["right"] = runs.status == runs.truth
-    table = runs.groupby(["truth", "check", "steps"]).agg(
-        right=("right", "sum"), wrong=("wrong", "sum"), of=("right", "size")
-    )
-    print(table.unstack().swaplevel(axis=1).sort_index(axis=1).to_string())
-    print(table.groupby(["truth", "steps"]).sum(), runs[runs.wrong].to_string(), sep="\n")
-
-
-def coverage(runner, seeds):
-    names = ["FrozenLake", "CG1", "IG1", *["ICU-Sepsis"] * worlds.SEPSIS.exists()]
-    runs = runner.run(estimates, [{"world": w, "seed": s} for s in seeds[:30] for w in names])
-    print("No estimate:", runs[runs.policy == "none"].world.value_counts().to_dict())
-    runs = runs[runs.policy != "none"]
-    runs = runs.assign(covered=runs.truth.between(runs.low, runs.high), width=runs.high - runs.low)
-    table = runs.groupby(["world", "policy"]).agg(
-        covered=("covered", "sum"), of=("covered", "size"), width=("width", "median")
-    )
-    print(table.round(3), runs.groupby("world").covered.mean().round(3), sep="\n")
-
-
-def harm(runner, seeds):
-    runs = runner.run(estimates, [{"world": "varied", "seed": seed} for seed in seeds[:120]])
-    table = runs[runs.policy != "none"].pivot(index="seed", columns="policy")
-    loss, regret = (table[kind].debiased - table[kind].hindsight for kind in ("value", "truth"))
-    print(
-        f"{len(table)} of {runs.seed.nunique()} logs estimated, {(regret > HARMFUL).sum()} harmful:"
-        f" AUROC {roc_auc_score(regret > HARMFUL, loss):.3f},"
-        f" mean absolute error {np.abs(loss - regret).mean():.3f}"
-    )
+def tally(runs):
+    print(pd.crosstab([runs.truth, runs.check], runs.status, margins=True))
+    print(runs[runs.status != runs.truth].dropna(axis=1, how="all").to_string())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["rates", "coverage", "harm"])
+    parser.add_argument("studies", nargs="*", default=["planted", "worlds"])
     parser.add_argument("--out", type=Path, default=Path("results/audit"))
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--seeds", type=int, nargs=2, default=(2000, 2120), metavar=("FROM", "TO"))
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
-    pd.set_option("display.width", 200)
-    for study in args.studies:
-        run = {"rates": rates, "coverage": coverage, "harm": harm}[study]
-        run(Runner(args.out, args.workers), range(*args.seeds))
+    runner, seeds = Runner(args.out, args.workers), range(args.seeds)
+    if "planted" in args.studies:
+        families = [family.__name__ for family in further_planted.SCENARIOS]
+        tally(runner.run(planted, [{"family": f, "seed": s} for f in families for s in seeds]))
+    if "worlds" in args.studies:
+        runs = runner.run(simulated, [{"name": w, "seed": s} for w in WORLDS for s in seeds])
+        tally(runs[runs.check != "opening"])
+        openings = runs[runs.check == "opening"].drop(columns=["check", "truth"])
+        print(openings.round(3).to_string())
+        scored = openings.dropna(subset="loss")
+        error, covered = (
+            (scored.value - scored.loss).abs(),
+            scored.loss.between(scored.low, scored.high),
+        )
+        print(f"Loss: mean error {error.mean():.3f}, {covered.sum()} of {len(scored)} covered")

@@ -32,18 +32,8 @@ MAX_SEARCHES = 6
 class Parts:
     """What the goal reveals at the decisions `used`, which index `Evidence.rows`.
 
-    Parameters
-    ----------
-    used : ndarray
-        The decisions.
-    luck : ndarray of shape (3, decisions)
-        Each one's luck: the estimate, the least and the most.
-    skill : ndarray of shape (3, decisions)
-        The skill that goes with each of those. At most, it includes the model's whole error.
-    variance : float
-        The variance of the goal itself.
-    landings : tuple of ndarray
-        The next position as logged, and as a second draw from the same state and action.
+    `luck` and `skill` have three rows: the estimate, and the cases of least and of most luck.
+    `variance` is the goal's own. `landings` has the next position as logged, and as drawn again.
     """
 
     used: Ints

@@ -35,17 +35,8 @@ def systematic_share(
 ) -> Estimate:
     """The share of the residuals' mean square that is a function of the points.
 
-    Parameters
-    ----------
-    points : ndarray of shape (rows, columns)
-        Where each step starts, in standard deviations.
-    residuals : ndarray of shape (rows, outputs)
-        What is to be explained.
-    groups, folds : ndarray of shape (rows,)
-        The jackknife's groups, and which model made each residual. Neighbours share a fold, so
-        that neither's outcome has been fitted into the other's prediction.
-    rng : numpy.random.Generator
-        Draws the rows whose neighbours are looked up, in proportion to their residuals.
+    Neighbours share a fold, so that neither's outcome has been fitted into the other's prediction.
+    The rows whose neighbours are looked up are drawn in proportion to their residuals.
     """
     size = np.linalg.norm(residuals, axis=1).astype(float)
     chance = np.minimum(ratio(PROBES * size, size.sum()), 1)

@@ -277,4 +277,4 @@ def _caveats(
     if status["selection"] == Status.NOT_APPLICABLE:
         yield "No episode was dropped for its outcome, and no confounder hides without a trace."
     elif unsure := [k for k in ("selection", "confounding") if status[k] == Status.INCONCLUSIVE]:
-        yield f"There is no {' or '.join(unsure)}."
+        yield f"No {' or '.join(unsure)} is left uncorrected."

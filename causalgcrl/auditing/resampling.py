@@ -113,17 +113,12 @@ def mean(groups: Ints, values: Floats | Bools) -> Spread:
     return jackknife(groups, ratio, sums(groups, values), counts)
 
 
-def binomial_bounds(hits: Floats, trials: Floats, alpha: float = ALPHA) -> tuple[Floats, Floats]:
-    """Clopper and Pearson's bounds on a probability."""
-    low = np.where(hits > 0, betaincinv(hits, trials - hits + 1, alpha), 0)
-    high = np.where(hits < trials, betaincinv(hits + 1, trials - hits, 1 - alpha), 1)
-    return low, high
-
-
 def share(groups: Ints, flags: Bools) -> Estimate:
     """A share of rows, with binomial bounds on its effective size (Korn and Graubard 1998)."""
     spread = mean(groups, flags)
     value, variance = spread.value.item(), spread.error.item() ** 2
     size = min(len(flags), value * (1 - value) / variance) if variance else len(flags)
-    low, high = binomial_bounds(np.array(value * size), np.array(float(size)))
-    return Estimate(value, low.item(), high.item())
+    hits, misses = value * size, (1 - value) * size
+    low = betaincinv(hits, misses + 1, ALPHA) if hits else 0
+    high = betaincinv(hits + 1, misses, 1 - ALPHA) if misses else 1
+    return Estimate(value, float(low), float(high))

@@ -40,16 +40,8 @@ UPDATES, ROUNDS = 1500, 15
 class Trials:
     """What the evaluator makes of each learner, before the checks have their say.
 
-    Parameters
-    ----------
-    behavior : Evaluation
-        The behaviour policy on the whole log. Its `reason` says why there is nothing else.
-    results : dict
-        Each learner's evaluation.
-    losses : dict
-        What greedy imitation loses to each repair, with a paired interval.
-    fitted : dict
-        Each learner's fits.
+    `behavior` is on the whole log, and its `reason` says why if there is nothing else. `losses`
+    has what greedy imitation loses to each repair, with a paired interval.
     """
 
     behavior: Evaluation
@@ -70,19 +62,12 @@ def run_trials(whole: Evaluator, data: Trajectories, aim: dict[str, Any]) -> Tri
     parts = max(2, min(len(data) // rows, (population.groups.max() + 1) // 40))
     part = assign_folds(population.groups, parts, whole.seed)
     small = len(data) <= min(BOTH_WAYS_ROWS, rows) and population.horizon <= BOTH_WAYS_STEPS
-    settings: dict[str, Any] = {
-        "population_success": whole.rate,
-        "gamma": whole.gamma,
-        "seed": whole.seed,
-    }
     comparisons, fitted = [], []
     try:
         for half in range(2 if small else 1):
             halves = data.select(part == half), population.data.select(part == half)
             fitted.append(_fitted(*halves, whole, aim))
-            held = population.data.select(part == 1 - half)
-            evaluator = Evaluator(held, whole.goal, horizon=population.horizon, **settings)
-            comparisons.append(evaluator.compare(fitted[-1]))
+            comparisons.append(whole.part(part == 1 - half).compare(fitted[-1]))
     except InputError as error:
         return Trials(replace(behavior, reason=str(error)))
     return _pooled(behavior, comparisons, fitted)

@@ -283,3 +283,21 @@ def test_a_randomised_trial_is_not_called_selected(shared):
     assert all(statuses(log, ["selection"], seed=i)["selection"] != "found" for i in range(5))
     findings = cg.audit(log, checks="integrity").checks["integrity"].findings
     assert [text.split()[0] for text in findings if "foretells" in text] == ["futime"]
+
+
+def test_no_luck_in_a_few_steps_is_not_none_by_the_rule_of_three():
+    effect = cg.audit(walk(0, n=20), checks="hindsight").checks["hindsight"].effect
+    assert effect.high == pytest.approx(3 / 120, abs=0.002)
+
+
+def test_few_successes_do_not_clear_the_behaviour_prior(scenario):
+    case = scenario("good_habit", 300)
+    assert statuses(case.log, ["behavior_prior"], target=0.8) == {"behavior_prior": "inconclusive"}
+
+
+def test_a_drifting_state_is_no_change_in_time_even_for_a_poor_model():
+    rng = np.random.default_rng(0)
+    states, actions = np.arange(7) + rng.normal(size=(1500, 7)), rng.normal(size=(1500, 6))
+    log = cg.Trajectories.from_arrays(states, actions, actions * states[:, :-1])
+    found = statuses(log, ["time_dependence"], learner=LinearRegression())
+    assert found != {"time_dependence": "found"}

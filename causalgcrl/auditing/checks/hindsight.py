@@ -9,9 +9,8 @@ import numpy as np
 from causalgcrl.arrays import Floats
 from causalgcrl.auditing.evidence import Evidence
 from causalgcrl.auditing.luck import Parts, counted, modelled
-from causalgcrl.auditing.resampling import mean
+from causalgcrl.auditing.resampling import mean, ratio
 from causalgcrl.auditing.results import Check, Status, advise, judge
-from causalgcrl.data.goal import RADIUS
 from causalgcrl.data.relabelling import relabel
 from causalgcrl.intervals import Estimate
 
@@ -90,7 +89,7 @@ def _optimism(log: Evidence, parts: Parts) -> dict[str, Estimate]:
 
     A step pays −1 until the goal is hit, and the steps to it are its distance over a usual step.
     """
-    if log.goal.strategy == "return":
+    if log.goal.tolerance is None:
         return {}
     rows = log.rows[parts.used]
     drawn = relabel(log.data, log.goal.strategy, rows=rows, seed=log.rng())
@@ -102,11 +101,12 @@ def _optimism(log: Evidence, parts: Parts) -> dict[str, Estimate]:
     def distance(one: Floats, other: Floats) -> Floats:
         return np.asarray(np.linalg.norm(np.nan_to_num(one - other), axis=1) / unit)
 
+    reach = np.mean(ratio(log.goal.tolerance, np.nanstd(log.data.achieved, axis=0)))
     stride = max(distance(places[rows], places[rows + 1]).mean(), 1e-9)
     logged, second = (
         distance(x[here][:, columns], places[drawn.goal_rows]) for x in parts.landings
     )
-    steps = np.ceil((np.array([logged, second]) - RADIUS).clip(0) / stride)
+    steps = np.ceil((np.array([logged, second]) - reach).clip(0) / stride)
     costs = (1 - DISCOUNT**steps) / (1 - DISCOUNT)
     groups = log.groups[parts.used[here]]
     return {
