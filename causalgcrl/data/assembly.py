@@ -97,6 +97,7 @@ def _variables(
                 raise InputError(f"{name!r} cannot be both --categorical and --continuous.")
             values[name] = steps.take(cells.numbers(steps.source.name, table[name]))
             continue
+        declared = declared or name in steps.source.categorical
         column, labels = cells.variable(steps.source.name, table[name], declared, levels)
         if after := roles.following.get(name):
             if labels:  # A state and its next value share their codes.

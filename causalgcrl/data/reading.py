@@ -166,7 +166,7 @@ def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:
     table = pd.DataFrame({name: cells.typed(column) for name, column in chosen.tidy(table).items()})
     table.attrs["notes"] = [note.message for note in chosen.notes]
     if chosen.value_labels:
-        table.attrs |= {"value_labels": chosen.value_labels, "categorical": list(chosen.levels)}
+        table.attrs |= {"value_labels": chosen.value_labels, "categorical": chosen.categorical}
     return table
 
 

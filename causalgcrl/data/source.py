@@ -42,6 +42,8 @@ class Source:
     """Whether every visit that was planned has a row, so that a long wait is no gap."""
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     """What each code means, in the columns for which the file says."""
+    categorical: Collection[str] = ()
+    """The columns whose numbers the file shows to be labels."""
 
 
 def left_out(names: Collection[str]) -> list[Note]:

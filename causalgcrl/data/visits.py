@@ -177,12 +177,15 @@ def lengthen(
 
     given: dict[str, Columns] = {role: names or "" for role, names in named.items()}
     given |= {"episode": named["episode"] or [_ROW], "time": [_VISIT], "categorical": coded}
-    levels = dict(source.levels)
-    for stem, visits in variables.items():
-        if spans := [source.levels[c] for c in visits.values() if c in source.levels]:
-            levels[stem] = range(min(s.start for s in spans), max(s.stop for s in spans))
+    stems_of_labels = [
+        s for s, visits in variables.items() if {*visits.values()} & {*source.categorical}
+    ]
     long = replace(
-        source, chunks=long_chunks(), levels=levels, tidy=lambda chunk: chunk, scheduled=True
+        source,
+        chunks=long_chunks(),
+        tidy=lambda chunk: chunk,
+        scheduled=True,
+        categorical=[*source.categorical, *stems_of_labels],
     )
     return long, given | {"next_state": ""}
 

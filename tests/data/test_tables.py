@@ -336,6 +336,17 @@ def test_files_of_statistical_packages(kind, table, roles, same, tmp_path):
     assert (log.time[:4].tolist(), log.episode_labels[0]) == ([0, 1, 2, 3], "007")
 
 
+def test_columns_with_value_labels_are_categorical_in_a_wide_table_too(tmp_path):
+    frame = pd.DataFrame({"L0": [1, 2, 9], "A0": [0, 1, 0], "L1": [1, 2, 2], "A1": [1, 1, 0]})
+    frame["age"], path = [30, 40, 99], tmp_path / "log.dta"
+    sites = {1: "north", 2: "east", 9: "abroad", 50: "unused"}
+    labels = {"L0": sites, "L1": sites, "age": {99: "refused"}}
+    frame.to_stata(path, value_labels=labels, write_index=False)
+    log = read_trajectories(path, state="age,L", action="A")
+    assert log.categories == {"L": ("1", "2", "9")}
+    assert any("99 (refused)" in note.message for note in log.notes)
+
+
 def test_spss_s_declared_missing_values_are_missing(tmp_path):
     frame, path = pd.DataFrame({"pain": [1.0, 99]}), str(tmp_path / "log.sav")
     labels = {"pain": {1: "mild", 99: "refused"}}

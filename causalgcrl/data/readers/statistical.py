@@ -33,7 +33,7 @@ def package_reader(start: bytes) -> str | None:
 def read_package(path: Path, reader: str) -> Source:
     """Values are the stored codes, not their labels. Declared missing values are missing.
 
-    A column of over two values, each of which has a label, is declared discrete.
+    A column of over two values, each of which has a label, is categorical.
     """
     import pyreadstat
 
@@ -47,7 +47,7 @@ def read_package(path: Path, reader: str) -> Source:
     else:
         frame, _ = read(str(path), dates_as_pandas_datetime=True)
     source = _source(str(path), frame.replace("", None))
-    labels, levels = {}, {}
+    labels, categorical = {}, []
     for name, known in about.variable_value_labels.items():
         if name not in frame or frame[name].dtype.kind not in "iuf":
             continue
@@ -56,12 +56,12 @@ def read_package(path: Path, reader: str) -> Source:
         labelled = [code for code in codes if code in labels[name]]
         if len(codes) <= 2 or not labelled:
             continue
-        if len(labelled) == len(codes) and not (codes % 1).any():
-            levels[name] = range(int(min(labels[name])), int(max(labels[name])) + 1)
+        if len(labelled) == len(codes):
+            categorical.append(name)
         else:
             meanings = brief(f"{code:g} ({labels[name][code]})" for code in labelled)
             source.notes.append(Note(f"{name} was read as amounts, even {meanings}."))
-    return replace(source, levels=levels, value_labels=labels)
+    return replace(source, categorical=categorical, value_labels=labels)
 
 
 def read_r(path: Path, file: IO[bytes], sheet: str | None) -> list[Source]:
