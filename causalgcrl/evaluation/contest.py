@@ -74,7 +74,7 @@ class Contest:
 
     @staticmethod
     def ranked(table: pd.DataFrame) -> pd.DataFrame:
-        """The judged candidates, best first. The worst case counts twice as much as the estimate."""
+        """The judged candidates, best first. The lower end counts twice as much as the gain."""
         merit = (table["gain"] + 2 * table["gain_low"]).dropna()
         return table.loc[merit.sort_values(ascending=False, kind="stable").index]
 

@@ -63,11 +63,12 @@ class Simulated:
 
     @cached_property
     def behavior(self) -> dict[str, Measure]:
-        """The behaviour policy's outcomes: as logged or, past the log's end, as simulated."""
+        """The behaviour policy's outcomes: as logged or, if few last to the horizon, simulated."""
         population = self.population
-        if population.horizon <= population.longest:
+        if not population.thin:
             return population.behavior
-        return self._named(Trial(self.model, population.goals, None, self.seed).run())
+        replayed = self._named(Trial(self.model, population.goals, None, self.seed).run())
+        return {name: self._allowed(name, measure) for name, measure in replayed.items()}
 
     @cached_property
     def problem(self) -> str:
@@ -98,9 +99,13 @@ class Simulated:
                 else np.sort(np.append(logged, measure.outcomes))[[0, -1]]
             )
             widened = straying.widened(measure, measure.outcomes, *ends)
-            shared = SHARED_ERROR * (1 if name == "success" else 2 * logged.std())
-            measures[name] = replace(widened, misfit=max(self._misfits.get(name, 0), shared))
+            measures[name] = self._allowed(name, widened)
         return measures, straying
+
+    def _allowed(self, name: str, measure: Measure) -> Measure:
+        """A measure with an allowance for the model's error."""
+        unit = 1 if name == "success" else 2 * self.population.outcomes[name].logged.std()
+        return replace(measure, misfit=max(self._misfits.get(name, 0), SHARED_ERROR * unit))
 
     @cached_property
     def _support(self) -> tuple[Coverage, Support]:
@@ -114,7 +119,7 @@ class Simulated:
         population, model = self.population, self.model
         hidden = np.log(model.reweighting).std() > REWEIGHTED
         other_aim = model.data.desired is not None and population.goal.kind != "logged"
-        if hidden or other_aim or population.horizon > population.longest:
+        if hidden or other_aim or population.thin:
             return {}
         data, act = population.data.select(self.episodes), None
         if not recur(data.states):  # Similar steps replay a table well, and a smooth rule badly.

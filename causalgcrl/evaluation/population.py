@@ -13,6 +13,8 @@ from causalgcrl.evaluation.selection import NO_FAILURES, Selection, find_selecti
 from causalgcrl.models import followup
 from causalgcrl.models.progress import GoalPool
 
+FEWEST_LASTING = 8
+
 
 class Population:
     """A log followed to the horizon, and weighted to stand for those it was drawn from.
@@ -78,6 +80,15 @@ class Population:
         }
 
     @property
+    def thin(self) -> bool:
+        """Whether too few episodes are followed to the horizon to stand for those cut short."""
+        outcome = self.outcomes[self.main]
+        lasting = np.sum(outcome.lengths == outcome.lengths.max())
+        return self.horizon > self.longest or bool(
+            lasting < min(FEWEST_LASTING, outcome.censored.sum())
+        )
+
+    @property
     def measure(self) -> str:
         """What the main outcome is, in words."""
         what = "mean return" if self.main == "return" else f"chance of {self.goal.text}"
@@ -97,6 +108,9 @@ class Population:
                 )
         if not np.isfinite(self.data.states).all():
             found.append("Missing values are missing at random.")
-        if self.horizon > self.longest:
-            found.append(f"Nothing changes after step {self.longest:,}, where the log stops.")
+        if self.thin:
+            found.append(
+                f"Hardly any episode lasts {self.horizon:,} steps, so late steps are taken to be "
+                "like earlier ones. Consider a shorter --horizon."
+            )
         return found

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.propensities import taken_propensity
@@ -96,11 +97,11 @@ def find_selection(
     found = Selection(known, whole + (" (untested)." if scores is None else " (tested)."))
     if population_success is not None and failed.any():
         found = _solved(known, failed, outcomes - population_success, "the rate given")
-    elif scores is not None and abs(_z(known * scores[:, 0], groups)) > EVIDENCE:
+    elif scores is not None and binary:
         terms = known * scores[:, 0]
-        if not (binary and terms[failed].sum() * terms[~failed].sum() < 0):
-            return replace(found, problem=_UNEXPLAINED)
-        found = _solved(known, failed, scores[:, 0], "the logged propensities")
+        opposed = terms[failed].sum() * terms[~failed].sum() < 0
+        if opposed and abs(_z(terms, groups)) > _critical(EVIDENCE, groups):
+            found = _solved(known, failed, scores[:, 0], "the logged propensities")
     if scores is not None and _contradicted(found, scores, groups, len(data.decisions)):
         return replace(found, problem=_UNEXPLAINED)
     return found
@@ -127,7 +128,10 @@ def _contradicted(found: Selection, scores: Floats, groups: Ints, decisions: int
     for column in scores.T:
         mean = found.adjusted(Measure.mean_of(column, found.weights, column))
         large = abs(mean.value) * len(column) / decisions > SLIGHT
-        if large and abs(mean.value) > (EVIDENCE + 1) * mean.variance(groups) ** 0.5:
+        if (
+            large
+            and abs(mean.value) > _critical(EVIDENCE + 1, groups) * mean.variance(groups) ** 0.5
+        ):
             return True
     return False
 
@@ -159,6 +163,11 @@ def _scores(data: Trajectories, outcomes: Floats, rng: Rng) -> Floats | None:
     common = np.argsort(-taken.sum(axis=0))[: min(taken.shape[1] - 1, 4)]
     columns = [0.5 * best / (best.std() or 1), *departures[:, common].T]
     return np.column_stack([np.bincount(episode, column, data.n_episodes) for column in columns])
+
+
+def _critical(z: float, groups: Ints) -> float:
+    """The value of Student's t that is as rare as a normal `z`."""
+    return float(stdtrit(max(groups.max(), 1), ndtr(z)))
 
 
 def _z(terms: Floats, groups: Ints) -> float:
