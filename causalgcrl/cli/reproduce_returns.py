@@ -31,6 +31,9 @@ from causalgcrl.cli.runner_options import runner_options
 @click.option("--iterations", type=click.IntRange(1), default=100, help="Monte Carlo iterations.")
 @click.option("--validation", type=click.IntRange(1), default=20, help="Episodes to score on.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every result.")
+@click.option(
+    "--train", is_flag=True, help="Add the policy of `causalgcrl train`: 5 to 20 s for each log."
+)
 @runner_options
 def command(**settings: Any) -> None:
     """Compare GCRL-SL, FQI and the debiased learner on CG1 and IG1.

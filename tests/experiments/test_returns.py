@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from causalgcrl.experiments.returns import figures, tasks
+from causalgcrl.experiments.returns import figures, studies, tasks
+from causalgcrl.runner import Runner
 
 SMALL = "--learner GLM --env cg1 --sigma 0.1 --sizes 50,1000 --iterations 2 --workers 1"
 
@@ -25,6 +26,51 @@ def test_the_command_writes_its_results_and_resumes(run, tmp_path, monkeypatch):
     other = pd.read_csv(tmp_path / "returns.csv")
     assert set(other.iterations) == {2}
     assert not other["mean"].equals(table["mean"])
+
+
+def test_train_joins_a_finished_run_on_the_same_logs(tmp_path, monkeypatch):
+    """`train` is made to pick FQI with the GLM, so it must score just what `fqi` does."""
+    logs = []
+
+    def train(log, workers, seed):
+        logs.append(log)
+        return tasks.METHODS["fqi"]("glm", seed=seed).fit(log)
+
+    monkeypatch.setattr(tasks, "train", train)
+    monkeypatch.setattr(studies, "_write", lambda tables, out: None)
+    settings = {"learners": ["glm", "gam"], "envs": ["ig1"], "sigmas": [1], "sizes": [200]}
+    settings |= {"iterations": 2, "runner": Runner(tmp_path, workers=1, progress=False)}
+    before = studies.reproduce_returns(tmp_path, **settings).returns
+    assert not logs
+
+    after = studies.reproduce_returns(tmp_path, **settings, train=True).returns
+    assert [log.propensity for log in logs] == [None, None]
+    pd.testing.assert_frame_equal(after[after.method != "train"], before)
+    means = after.set_index(["learner", "method"])["mean"]
+    assert means["glm", "train"] == means["gam", "train"] == means["glm", "fqi"]
+
+
+def test_train_nears_the_optimum():
+    job = {"env": "cg1", "sigma": 0.01, "n": 200, "validation": 100, "iteration": 0, "seed": 0}
+    (row,) = tasks.trained(**job)
+    assert row["return"] == pytest.approx(2, abs=0.1)
+
+
+def test_a_method_cut_short_is_compared_on_the_logs_that_it_finished():
+    returns = [
+        {"behavior": 0, "gcrl_sl": 1, "fqi": 2, "optimal": 3, "train": 3},
+        {"behavior": 0, "gcrl_sl": 1, "fqi": 4, "optimal": 7},
+    ]
+    runs = pd.DataFrame(
+        {"iteration": iteration, "method": method, "return": value}
+        for iteration, row in enumerate(returns)
+        for method, value in row.items()
+    )
+    gaps = studies._gaps(runs.assign(env="cg1", sigma=1.0, n=50, learner="glm"))
+    assert gaps[["method", "mean", "iterations"]].to_numpy().tolist() == [
+        ["fqi", 0.5, 2],
+        ["train", 1.0, 1],
+    ]
 
 
 @pytest.mark.parametrize(("env", "culprits"), [("cg1", {"step"}), ("ig1", {"step", "habit"})])

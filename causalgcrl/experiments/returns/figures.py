@@ -11,6 +11,7 @@ from causalgcrl.experiments.outputs import PALETTE, panels
 BLUE, RED, GREEN, PURPLE, ORANGE, _, BLACK, GREY = PALETTE
 METHODS: dict[str, dict[str, Any]] = {
     "optimal": {"label": "optimal", "color": BLACK, "linestyle": "--", "zorder": 3},
+    "train": {"label": "train", "color": ORANGE, "marker": "P", "zorder": 2.5},
     "fqi": {"label": "FQI", "color": BLUE, "marker": "s"},
     "debiased": {"label": "debiased", "color": GREEN, "marker": "o"},
     "debiased_return": {"label": "debiased, return goal", "color": PURPLE, "marker": "D"},

@@ -24,6 +24,7 @@ SECONDS = {
     "super_learner": (8.0, 10.0),
     "mlp": (4.0, 70.0),
     "mlp_dropout": (4.0, 80.0),
+    "train": (6.0, 1.5),
 }
 """A job's time on one core of an AMD EPYC: a fixed part, and one for every 1,000 episodes."""
 MAX_JOBS = 1_000_000
@@ -63,6 +64,7 @@ def reproduce_returns(
     iterations: int = 100,
     validation: int = 20,
     seed: int = 0,
+    train: bool = False,
     runner: Runner | None = None,
 ) -> ReturnTables:
     """Redraw Figures 2, 8 and 9 in the folder `out`, with the tables behind them.
@@ -82,6 +84,9 @@ def reproduce_returns(
         How many new episodes score each policy.
     seed : int
         Fixes every log.
+    train : bool
+        Whether to add the policy of `causalgcrl.train`. It chooses its own learner, so it is fitted
+        once to each log, and the same results stand beside every one of `learners`.
     runner : Runner, optional
         By default one worker for each core.
     """
@@ -126,6 +131,9 @@ def reproduce_returns(
         selected = [{**job, **more} for job in grid(few, sigmas[-1:], sizes)]
         shortfall = runner.run(tasks.shortfall, split)
         experts = runner.run(tasks.experts, selected, version=2)
+    if train:
+        logs = [{**job, "validation": validation} for job in grid(iterations, sigmas, sizes)]
+        runs = _with_trained(runs, runner.run(tasks.trained, logs, seconds=_seconds))
     tables = ReturnTables(
         _summary(runs, [*PANEL, "n", "learner", "method"], "return", "distance"),
         _gaps(runs[runs.n == runs.n.max()]),
@@ -138,8 +146,16 @@ def reproduce_returns(
 
 
 def _seconds(job: Job) -> float:
-    fixed, growing = SECONDS[job["learner"]]
+    fixed, growing = SECONDS[job.get("learner", "train")]
     return float(fixed + growing * job["n"] / 1000)
+
+
+def _with_trained(runs: pd.DataFrame, trained: pd.DataFrame) -> pd.DataFrame:
+    """Repeat `train`'s result on a log for each learner that has finished on that log."""
+    if trained.empty:
+        return runs
+    finished = runs[[*PANEL, "n", "iteration", "learner"]].drop_duplicates()
+    return pd.concat([runs, finished.merge(trained)], ignore_index=True)
 
 
 def _summary(runs: pd.DataFrame, by: list[str], value: str, *others: str) -> pd.DataFrame:
@@ -154,13 +170,17 @@ def _summary(runs: pd.DataFrame, by: list[str], value: str, *others: str) -> pd.
 
 
 def _gaps(runs: pd.DataFrame) -> pd.DataFrame:
-    """Each method's share of the gap from GCRL-SL to the optimum, in the panels that have one."""
+    """Each method's share of the gap from GCRL-SL to the optimum, in the panels that have one.
+
+    A method that finished on only some logs is compared with the gap on those logs.
+    """
     by = [*PANEL, "n", "learner"]
     returns = runs.pivot_table("return", [*by, "iteration"], "method", sort=False)
     gains = returns.sub(returns.gcrl_sl, axis=0)
-    gap = gains.optimal.groupby(by).transform("mean")
-    shares = gains.drop(columns=["behavior", "optimal", "gcrl_sl"]).div(gap.where(gap > 0), axis=0)
-    long = shares.melt(value_name="share", ignore_index=False).reset_index()
+    gains = gains.drop(columns=["behavior", "gcrl_sl"]).reset_index()
+    long = gains.melt([*by, "iteration", "optimal"], value_name="gain").dropna(subset="gain")
+    gap = long.groupby([*by, "method"]).optimal.transform("mean")
+    long["share"] = long.gain / gap.where(gap > 0)
     return summarise(long, [*by, "method"], "share").rename(columns={"count": "iterations"})
 
 

@@ -5,6 +5,7 @@ learners train on the same logs, and all policies meet the same validation episo
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import compress, permutations, product
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from causalgcrl.arrays import Floats
+from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.linear import IG1, LINEAR, LinearSimulator
 from causalgcrl.envs.rollouts import Actor, rollout
+from causalgcrl.evaluation.training import train
 from causalgcrl.policies.base import Policy
 from causalgcrl.policies.fqi import FQI
 from causalgcrl.policies.optimal import Optimal
@@ -46,14 +49,22 @@ def curves(
 ) -> Rows:
     """Table 2: fit each method to n episodes, and run it on new ones."""
     world, keys = LINEAR[env](sigma), (env, sigma, iteration, seed)
-    rng = stream("training", n, *keys)
-    log, fit_seed = rollout(world, n, seed=rng).log(), int(rng.integers(2**31))
+    log, fit_seed = _training(world, n, keys)
     rows = list(_bounds(world, validation, keys))
     for method in methods:
         policy = METHODS[method](learner, actions=BINARY, seed=fit_seed).fit(log)
         goal = None if method == "debiased_return" else world.goal
         rows.append({"method": method, **_score(world, policy, goal, validation, keys)})
     return rows
+
+
+def trained(env: str, sigma: float, n: int, validation: int, iteration: int, seed: int) -> Rows:
+    """Run `train`, with its defaults and no propensities, on the log that `curves` draws."""
+    world, keys = LINEAR[env](sigma), (env, sigma, iteration, seed)
+    log, fit_seed = _training(world, n, keys)
+    policy = train(replace(log, propensity=None), workers=1, seed=fit_seed)
+    score = _score(world, policy, None, validation, keys)
+    return [{"method": "train", "chosen": policy.learner, **score}]
 
 
 def shortfall(env: str, sigma: float, n: int, validation: int, iteration: int, seed: int) -> Rows:
@@ -126,6 +137,12 @@ def experts(env: str, sigma: float, n: int, validation: int, iteration: int, see
             score = _score(world, policy, goal, validation, keys)
             rows.append({"log": name, "method": method, "effect": effect, "truth": truth, **score})
     return rows
+
+
+def _training(world: LinearSimulator, n: int, keys: tuple[object, ...]) -> tuple[Trajectories, int]:
+    """An iteration's log of n episodes, and the seed of the learners that are fitted to it."""
+    rng = stream("training", n, *keys)
+    return rollout(world, n, seed=rng).log(), int(rng.integers(2**31))
 
 
 def _score(
