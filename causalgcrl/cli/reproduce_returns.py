@@ -32,7 +32,7 @@ from causalgcrl.cli.runner_options import runner_options
 @click.option("--validation", type=click.IntRange(1), default=20, help="Episodes to score on.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Fixes every result.")
 @click.option(
-    "--train", is_flag=True, help="Add the policy of `causalgcrl train`: 5 to 20 s for each log."
+    "--train", is_flag=True, help="Add the policy of `causalgcrl train`: 10 to 20 s a log."
 )
 @runner_options
 def command(**settings: Any) -> None:

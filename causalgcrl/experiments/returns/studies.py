@@ -24,7 +24,7 @@ SECONDS = {
     "super_learner": (8.0, 10.0),
     "mlp": (4.0, 70.0),
     "mlp_dropout": (4.0, 80.0),
-    "train": (6.0, 1.5),
+    "train": (8.0, 1.1),
 }
 """A job's time on one core of an AMD EPYC: a fixed part, and one for every 1,000 episodes."""
 MAX_JOBS = 1_000_000
