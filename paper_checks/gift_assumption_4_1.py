@@ -42,6 +42,7 @@ log = cg.Trajectories.from_arrays(
 )
 for repair, expected, route in (False, believed, GAMBLE), (True, value, SAFE):
     q = HindsightQ(copies=K, repair=repair, targets=[mdp.goal]).fit(log).values(START)[0]
+    q = (q - 1) / (1 - float(GAMMA))  # From a reward of 1 for a hit, to GIFT's -1 for a miss.
     step(
         np.allclose(q, [-1, float(expected)]) and q.argmax() == route,
         f"""On a log with just those frequencies, Q-learning {"with" if repair else "without"}

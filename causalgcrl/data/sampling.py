@@ -31,7 +31,7 @@ def gather(
         total += len(chunk)
         codes, names = pd.factorize(chunk[EPISODE], use_na_sentinel=False)
         rank = pd.util.hash_array(pd.util.hash_array(names.to_numpy(object, na_value="")) ^ salt)
-        kept.append(chunk.assign(**{_RANK: rank[codes]})[rank[codes] <= ceiling])
+        kept.append(_beside(chunk, _RANK, rank[codes])[rank[codes] <= ceiling])
         if sum(map(len, kept)) > 1.25 * max_rows:
             ceiling, cut = _thin(kept, max_rows)
     if sum(map(len, kept)) > max_rows:
@@ -81,12 +81,17 @@ def _with_episodes(
         chunks = without_unfilled(source, chunks)
     if not roles["episode"]:
         for chunk, numbers in divide(source, chunks, roles):
-            yield chunk.assign(**{EPISODE: numbers})
+            yield _beside(chunk, EPISODE, numbers)
         return
     for chunk in chunks:
         first, *others = (_names(chunk[name]).reset_index(drop=True) for name in roles["episode"])
         episode = first.str.cat(others, sep="/") if others else first
-        yield chunk.assign(**{EPISODE: episode.array})
+        yield _beside(chunk, EPISODE, episode.array)
+
+
+def _beside(chunk: pd.DataFrame, name: str, values: object) -> pd.DataFrame:
+    """The chunk with one more column. `assign` warns of a frame that was built column by column."""
+    return pd.concat([chunk, pd.Series(values, chunk.index, name=name)], axis=1)
 
 
 def _names(column: pd.Series) -> pd.Series:

@@ -145,8 +145,9 @@ def test_other_files_are_refused(ward, tmp_path):
 
 def test_without_torch_the_buffer_works_and_a_learner_says_how_to_get_it():
     code = """
-import sys
-sys.modules["torch"] = None
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 from causalgcrl.gift import ReplayBuffer, audit_relabeling
 print("imported")
 from causalgcrl.gift import Planner
