@@ -72,6 +72,16 @@ class Contest:
             sure = ranked.index[(ranked["gain_low"] > 0) & (ranked.index != CLONES[0])]
         return table, next(iter(sure), None)
 
+    def safeguarded(self, refit: Policy, learner: str, least_gain: float) -> Policy:
+        """A learner's fit on more episodes or, if that is surely worse, its fit in the contest."""
+        result = self.halves[1].evaluate(refit)
+        most = (
+            result.gain.high if result.gain else result.ratio.high - 1 if result.ratio else np.inf
+        )
+        if most < least_gain:
+            return self.makers[learner]().fit(self.halves[0].population.data)
+        return refit
+
     @staticmethod
     def ranked(table: pd.DataFrame) -> pd.DataFrame:
         """The judged candidates, best first. The lower end counts twice as much as the gain."""

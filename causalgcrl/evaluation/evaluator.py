@@ -20,7 +20,7 @@ from causalgcrl.errors import InputError
 from causalgcrl.estimation.sensitivity import crossing_gamma
 from causalgcrl.evaluation.actors import Act, actor
 from causalgcrl.evaluation.measure import Measure
-from causalgcrl.evaluation.methods import DoublyRobust, Simulated
+from causalgcrl.evaluation.methods import HINTED, DoublyRobust, Simulated
 from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.results import Comparison, Evaluation
 from causalgcrl.evaluation.selection import Selection
@@ -79,13 +79,13 @@ class Evaluator:
         single = self.population.horizon == 1 and data.action_table is not None
         self.method = (DoublyRobust if single else Simulated)(self.population, seed)
 
-    def part(self, episodes: Bools) -> Evaluator:
+    def part(self, episodes: Bools, horizon: int | None = None) -> Evaluator:
         """An evaluator of some episodes, which takes what is known of selection from them all."""
         population = self.population
         return Evaluator(
             population.data.select(episodes),
             self.goal,
-            horizon=population.horizon,
+            horizon=horizon or population.horizon,
             population_success=self.rate,
             gamma=self.gamma,
             seed=self.seed,
@@ -144,7 +144,9 @@ class Evaluator:
             return reason
         with threadpool_limits(1):
             problem = self.method.problem
-        return f"{problem} Bound it with --gamma." if problem and not self.gamma else ""
+        if problem == HINTED:
+            return "" if self.gamma else f"{problem} Bound it with --gamma."
+        return problem
 
     @property
     def _too_small(self) -> bool:

@@ -27,6 +27,9 @@ CLONE_UPDATES = 600
 SHARED_ERROR = 0.01
 """The least allowance for an error that all the rival models make. For a return it is in units of
 two standard deviations, which is the step from failure to success at even odds."""
+MOST_MISFIT = 0.25
+HINTED = "Something hidden drives both actions and outcomes. The history only hints at it."
+MISFITTED = "No model of the log comes near the behaviour policy's own success."
 REWEIGHTED = 0.2
 """If the logs of the deconfounding weights spread more, the behaviour policy saw something hidden,
 and the model cannot replay it."""
@@ -75,9 +78,12 @@ class Simulated:
         """Why the model cannot be trusted, if it cannot."""
         if not self.model.next_state and self.population.horizon > 1:
             return "No step's next state is known."
-        if remaining_bias(self.model) <= THRESHOLD:
-            return ""
-        return "Something hidden drives both actions and outcomes. The history only hints at it."
+        if remaining_bias(self.model) > THRESHOLD:
+            return HINTED
+        # With no target, the behaviour policy follows goals that no clone of it can see.
+        if self.population.goal.kind != "any" and self._misfits.get("success", 0) > MOST_MISFIT:
+            return MISFITTED
+        return ""
 
     def assumptions(self) -> list[str]:
         """What the estimates take on trust."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from causalgcrl.data.goal import Goal, Target
@@ -16,14 +17,19 @@ from causalgcrl.evaluation.candidates import CLONES, candidates
 from causalgcrl.evaluation.contest import Contest, untried
 from causalgcrl.evaluation.describing import RuleTree
 from causalgcrl.evaluation.evaluator import Evaluator
+from causalgcrl.evaluation.methods import MISFITTED
+from causalgcrl.evaluation.results import Comparison
 from causalgcrl.evaluation.trained import TrainedPolicy
 from causalgcrl.files import PathLike
 from causalgcrl.learners.crossfit import assign_folds
+from causalgcrl.policies.base import Policy
 from causalgcrl.runner import Runner
 
 FOLDS = 5
 """Two folds fit the candidates and two choose among them. All four refit the winner, and the last
 judges it."""
+STITCHED, MAX_ROUTE = 5, 1000
+"""A route to any goal may join several episodes, so candidates get this many times their steps."""
 
 
 def train(
@@ -106,30 +112,36 @@ def train(
     if learner is not None and learner not in makers:
         raise InputError(f"{learner!r} is no learner for this log. {suggest(learner, makers)}")
     fold, problem = assign_folds(population.groups, FOLDS, seed), whole.problem()
+    contest, span = None, population.horizon
+    if goal.kind == "any" and relabel != "final" and horizon is None:
+        span = max(span, min(STITCHED * span, MAX_ROUTE))
     if learner or problem:
         why = problem or "It was named, so nothing was compared."
         table, winner = untried([learner] if learner else list(makers), why), learner
     else:
-        contest = Contest(makers, (whole.part(fold < 2), whole.part((fold == 2) | (fold == 3))))
-        table, winner = contest.run(runner, repr((goal, population.horizon, settings, minutes)))
-    if not winner and goal.kind == "any":
-        reason = "No candidate surely beats the behaviour policy at given goals. This came closest."
-        winner = next(iter(Contest.ranked(table).index), "cloning")
-    elif not winner:
-        reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
-        # A dose's spread is noise, but a choice between actions may be a strategy.
-        winner = CLONES[log.action_table is None]
-    else:
+        contest = Contest(makers, (whole.part(fold < 2, span), whole.part(fold // 2 == 1, span)))
+        table, winner = contest.run(runner, repr((goal, span, settings, minutes)))
+    if winner:
         why = "as asked" if learner else f"the best of {len(table)} candidates"
         reason = f"This is the {winner} learner, {why}."
-    with threadpool_limits(1):
-        policy = makers[winner]().fit(fitted := population.data.select(fold < 4))
-        act = actor(policy, whole.schema, goal)
-        tree = RuleTree(whole.schema, goal).fit(
-            act, fitted, population.goals, np.random.default_rng(seed)
-        )
-    judge = whole if problem else whole.part(fold == 4)
-    results = judge.compare({"The policy": policy, "tree": tree})
+    else:
+        winner, reason = _fallback(table, goal, problem, log.action_table is None)
+    fitted, judge = population.data.select(fold < 4), whole if problem else whole.part(fold == 4)
+
+    def judged(name: str) -> tuple[Policy, RuleTree, Comparison]:
+        with threadpool_limits(1):
+            policy = makers[name]().fit(fitted)
+            if contest and name not in CLONES:
+                policy = contest.safeguarded(policy, name, table.loc[name, "gain_low"])
+            act, rng = actor(policy, whole.schema, goal), np.random.default_rng(seed)
+            tree = RuleTree(whole.schema, goal).fit(act, fitted, population.goals, rng)
+        return policy, tree, judge.compare({"The policy": policy, "tree": tree})
+
+    policy, tree, results = judged(winner)
+    harms = results["The policy"].verdict == "harms"
+    if harms and not learner and winner != CLONES[0] and CLONES[0] in makers:
+        reason = f"The {winner} learner did harm on new episodes, so this clones behaviour instead."
+        policy, tree, results = judged(winner := CLONES[0])
     return TrainedPolicy(
         policy,
         winner,
@@ -140,3 +152,15 @@ def train(
         tree.agreement,
         results["tree"].value,
     )
+
+
+def _fallback(table: pd.DataFrame, goal: Goal, problem: str, continuous: bool) -> tuple[str, str]:
+    """What to return if no candidate surely beats the behaviour policy, and why."""
+    if goal.kind == "any":
+        name = next(iter(Contest.ranked(table).index), "cloning")
+        return name, f"No candidate surely beats behaviour at given goals. {name} came closest."
+    if goal.kind == "logged" and problem == MISFITTED:
+        return "cloning", "No candidate can be judged. This imitates hindsight goals, untested."
+    # A dose's spread is noise, but a choice between actions may be a strategy.
+    reason = "No candidate surely beats the behaviour policy, so this is a clone of it."
+    return CLONES[continuous], reason

@@ -234,7 +234,19 @@ def test_tiny_logs_claim_nothing(walk, episodes, steps):
 
 def test_the_command(walk, run, tmp_path):
     walk.log(300).to_csv(tmp_path / "log.csv", index=False)
-    words = "--relabel final --target 1.5 --tolerance 0.5 --always 0 --always 1 --strict".split()
+    words = [
+        "--relabel",
+        "final",
+        "--target",
+        "1.5",
+        "--tolerance",
+        "0.5",
+        "--always",
+        "0",
+        "--always",
+        "1",
+        "--strict",
+    ]
     result = run("evaluate", tmp_path / "log.csv", *words, "--plot", tmp_path / "plot.png")
     assert result.exit_code == 1
     assert "Always 0 does worse" in result.output

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import causalgcrl as cg
+from causalgcrl.evaluation.contest import Contest
 from causalgcrl.learners.network import Network
-from causalgcrl.policies import Cloning, FromSuccesses, ModelBased
+from causalgcrl.policies import FQI, Cloning, FromSuccesses, ModelBased
 
 
 @pytest.fixture
@@ -26,7 +27,19 @@ def test_train_improves_reports_honestly_saves_and_resumes(walk, tmp_path, quick
     assert "if state ≤" in policy.tree
 
     before = (tmp_path / "jobs.sqlite").read_bytes()
-    words = "--relabel final --target 1.5 --tolerance 0.5 --workers 1 --format json --jobs".split()
+    words = [
+        "--relabel",
+        "final",
+        "--target",
+        "1.5",
+        "--tolerance",
+        "0.5",
+        "--workers",
+        "1",
+        "--format",
+        "json",
+        "--jobs",
+    ]
     result = run(
         "train", tmp_path / "log.csv", *words, tmp_path, "--out", tmp_path / "p.safetensors"
     )
@@ -53,6 +66,15 @@ def test_the_reported_episodes_neither_fit_nor_choose(walk, monkeypatch, quick):
     monkeypatch.setattr(cg.evaluation.Evaluator, "compare", comparing)
     cg.train(walk.log(100), learner="cloning", **walk.goal)
     assert (len(seen), len(judged[-1]), seen & judged[-1]) == (80, 20, set())
+
+
+def test_a_refit_that_collapses_is_not_returned(walk):
+    log = cg.read_trajectories(walk.log(600))
+    whole = cg.evaluation.Evaluator(log, cg.Goal.of(log, **walk.goal))
+    first = np.arange(600) < 300
+    contest = Contest({"fqi": lambda: FQI(**walk.goal)}, (whole.part(first), whole.part(~first)))
+    assert contest.safeguarded(walk.good, "fqi", 0.3) is walk.good
+    assert isinstance(contest.safeguarded(0, "fqi", 0.3), FQI)
 
 
 def test_where_actions_do_nothing_it_returns_a_clone(quick):
