@@ -58,6 +58,7 @@ class Population:
         self.goals = GoalPool(data, goal, rng) if goal.kind == "any" else None
         self.targets = goal.targets(data)
         if self.goals is not None:
+            self.goals.reach *= self.horizon / self.longest
             self.targets = self.goals.for_log(data, rng)
         self.outcomes: dict[str, Outcomes] = {}
         if self.targets is not None:

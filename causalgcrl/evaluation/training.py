@@ -126,7 +126,9 @@ def train(
         reason = f"This is the {winner} learner, {why}."
     else:
         winner, reason = _fallback(table, goal, problem, log.action_table is None)
-    fitted, judge = population.data.select(fold < 4), whole if problem else whole.part(fold == 4)
+    # Where nothing can be judged, no episodes need be kept back for it.
+    fitted = population.data if problem else population.data.select(fold < 4)
+    judge = whole if problem else whole.part(fold == 4)
 
     def judged(name: str) -> tuple[Policy, RuleTree, Comparison]:
         with threadpool_limits(1):
