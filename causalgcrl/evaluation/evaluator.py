@@ -17,7 +17,7 @@ from causalgcrl.data.relabelling import Strategy
 from causalgcrl.data.schema import Schema
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
-from causalgcrl.estimation.sensitivity import crossing_gamma
+from causalgcrl.estimation.sensitivity import LARGEST_GAMMA, crossing_gamma
 from causalgcrl.evaluation.actors import Act, actor
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.methods import HINTED, DoublyRobust, Simulated
@@ -190,7 +190,7 @@ class Evaluator:
         result = replace(result, verdict=verdict, bounds=bounds)
         if verdict == "improves":
             least = crossing_gamma(lambda gamma: self._estimate(gap, gamma)[1:], 0)
-            result = replace(result, overturning_gamma=min(least, 1e6))
+            result = replace(result, overturning_gamma=min(least, LARGEST_GAMMA))
         if verdict == "improves" or self.gamma:
             limit = f" The intervals allow Γ = {self.gamma:g}." if self.gamma else ""
             result = replace(result, assumptions=(*result.assumptions, SENSITIVITY + limit))

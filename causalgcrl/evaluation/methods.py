@@ -70,8 +70,15 @@ class Simulated:
         population = self.population
         if not population.thin:
             return population.behavior
-        replayed = self._named(Trial(self.model, population.goals, None, self.seed).run())
-        return {name: self._allowed(name, measure) for name, measure in replayed.items()}
+        replayed = self._named(Trial(self.model, population.goals, self._clone(), self.seed).run())
+        # The clone has errors of its own, which the logged outcomes' influence stands for.
+        return {
+            name: self._allowed(
+                name,
+                replace(found, influence=found.influence + population.behavior[name].influence),
+            )
+            for name, found in replayed.items()
+        }
 
     @cached_property
     def problem(self) -> str:
@@ -127,16 +134,20 @@ class Simulated:
         other_aim = model.data.desired is not None and population.goal.kind != "logged"
         if hidden or other_aim or population.thin:
             return {}
-        data, act = population.data.select(self.episodes), None
-        if not recur(data.states):  # Similar steps replay a table well, and a smooth rule badly.
-            clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed)
-            act = actor(clone.fit(data), clone.schema_, population.goal)
-        replayed = Trial(model, population.goals, act, self.seed, traced=False).run()
+        replayed = Trial(model, population.goals, self._clone(), self.seed, traced=False).run()
         gaps = {k: v - population.behavior[k] for k, v in self._named(replayed).items()}
         return {
             name: max(abs(gap.value) - Z * gap.variance(population.groups) ** 0.5, 0)
             for name, gap in gaps.items()
         }
+
+    def _clone(self) -> Act | None:
+        """The behaviour policy, or None for the model's donors, which replay a table better."""
+        data = self.population.data.select(self.episodes)
+        if recur(data.states):
+            return None
+        clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed)
+        return actor(clone.fit(data), clone.schema_, self.population.goal)
 
     def _named(self, measures: list[Measure]) -> dict[str, Measure]:
         """By outcome, with a place in the influence for the episodes that the model left out."""

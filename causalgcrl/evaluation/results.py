@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from causalgcrl.estimation.sensitivity import LARGEST_GAMMA
 from causalgcrl.intervals import Estimate
 
 if TYPE_CHECKING:
@@ -97,7 +98,9 @@ class Evaluation:
             yield f"  It succeeds {self.ratio} times as often."
         if self.where:
             yield f"  {self.outside:.0%} of its episodes leave the log's support, at {self.where}."
-        if self.overturning_gamma:
+        if self.overturning_gamma and self.overturning_gamma >= LARGEST_GAMMA:
+            yield "  No hidden bias of the kind that Γ measures would overturn that."
+        elif self.overturning_gamma:
             steps = (
                 " Over so many steps, the bounds say little."
                 if self.overturning_gamma < 1.05

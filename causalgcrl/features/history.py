@@ -10,6 +10,7 @@ from causalgcrl.data.schema import Schema
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import MAX_LEVELS, Encoder, carried
 
+MAX_RESPONSES = 24
 MEMORY = 32
 """Means run over at most this many past steps, so that a decision's cost has a bound."""
 
@@ -32,6 +33,9 @@ class Features:
         How many past steps to give.
     means : bool
         Whether to give the means and the first state.
+    responses : bool
+        With `means`, whether to give `mean response` too: the mean of each action times the change
+        that followed, which tells how this episode responds. It is left out if too wide.
     most : int
         The most numbers for one categorical column, as in `Encoder`.
     schema : Schema, optional
@@ -47,12 +51,13 @@ class Features:
         step: bool = False,
         lags: int = 0,
         means: bool = False,
+        responses: bool = False,
         most: int = MAX_LEVELS,
         schema: Schema | None = None,
         only: Collection[str] | None = None,
     ) -> None:
         self.schema = schema or Schema.of(data)
-        self.step, self.lags, self.means = step, lags, means
+        self.step, self.lags, self.means, self.responses = step, lags, means, responses
         self.states = Encoder(data.states, data.state_names, data.categories, most, only)
         self.actions = Encoder(data.actions, data.action_names, data.categories)
         gappy = np.flatnonzero(~np.isfinite(data.states).all(axis=0))
@@ -113,9 +118,14 @@ class Features:
             blocks[f"change {lag}"] = now - self.states(filled[then])
         if self.means:
             encoded, span = self.states(filled), np.minimum(back, MEMORY)
-            blocks["mean action"] = _mean_before(self.action(actions), rows, span)
+            taken = self.action(actions)
+            blocks["mean action"] = _mean_before(taken, rows, span)
             blocks["mean state"] = _mean_before(encoded, rows, span)
             blocks["first state"] = encoded[rows - back]
+            if self.responses and taken.shape[1] * encoded.shape[1] <= MAX_RESPONSES:
+                change = np.diff(encoded, axis=0, append=encoded[-1:])
+                products = (taken[:, :, None] * change[:, None]).reshape(len(taken), -1)
+                blocks["mean response"] = _mean_before(products, rows, span)
         return blocks
 
 

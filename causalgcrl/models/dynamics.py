@@ -64,7 +64,9 @@ class FittedModel(Simulator[Ints]):
         self.goal_columns = [data.state_names.index(name) for name in data.goal_names]
         scored = goal.strategy != "return" and goal.kind != "mean_return"
         self.drivers = drivers(data, data.goal_names if scored else (), rng)
-        self.features = Features(data, step=True, lags=LAGS, means=True, only=self.drivers)
+        self.features = Features(
+            data, step=True, lags=LAGS, means=True, responses=True, only=self.drivers
+        )
         self.schema = self.features.schema
         self.complete = np.asarray(fresh[:, np.isin(data.state_names, self.drivers)].all(axis=1))
         self.weights = np.ones(len(data)) if data.weight is None else data.weight
@@ -250,6 +252,7 @@ class FittedModel(Simulator[Ints]):
         """Compute no more history than some part takes."""
         names = {name for part in (*self.parts, *others) for name in part.names}
         self.features.lags = max((int(name[-1]) for name in names if name[-1].isdigit()), default=0)
+        self.features.responses = "mean response" in names
         self.features.means = any(name.startswith(("mean", "first")) for name in names)
 
     def _aim(self, states: Floats, rows: Ints) -> Floats | None:

@@ -1,8 +1,10 @@
 """Which columns, and how much of the past, a model of the log needs."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
@@ -13,7 +15,7 @@ FEW_COLUMNS = 10
 """Up to this many state columns all count as drivers."""
 MAX_EXPLAINED = 10
 MAX_ROWS = 8000
-MAX_PRODUCTS = 40
+MAX_PRODUCTS = 64
 LAGS = 5
 CUT, EVIDENCE = 0.005, 2.5
 """A block must cut some held-out squared error by this share, and this many standard errors."""
@@ -42,11 +44,17 @@ def drivers(data: Trajectories, wanted: Collection[str], rng: Rng) -> tuple[str,
             return []
         table = DMatrix(np.hstack([*blocks, shuffled, given]), target / target.std(), nthread=1)
         settings = {"max_depth": 4, "eta": 0.3, "max_bin": 32, "min_child_weight": 20, "nthread": 1}
-        found = train(settings, table, 25).get_score(importance_type="total_gain")
+        booster = train(settings, table, 25)
+        found, left = (
+            booster.get_score(importance_type="total_gain"),
+            target / target.std() - booster.predict(table),
+        )
         gains = np.array([found.get(f"f{j}", 0.0) for j in range(table.num_col())], dtype=float)
         real = len(blocks) * now.shape[1]
         least = max(3 * gains[real : real + shuffled.shape[1]].max(), 2e-3 * gains.sum())
         strong = [j for j in np.argsort(-gains[:real]) if gains[j] > least]
+        if data.action_table is not None:
+            strong += _modifiers(now, data.action_codes[rows], left)
         return [names[features.states.columns[j % now.shape[1]]] for j in strong]
 
     found = sorted(wanted)
@@ -59,6 +67,22 @@ def drivers(data: Trajectories, wanted: Collection[str], rng: Rng) -> tuple[str,
             own = np.flatnonzero(features.states.columns == names.index(found[place]))[0]
             found = list(dict.fromkeys(found + driving(change[:, own], now)))
     return tuple(name for name in names if name in found) or names
+
+
+def _modifiers(columns: Floats, actions: Ints, residuals: Floats) -> list[Any]:
+    """The columns that change an action's effect, which trees miss if that is all they do.
+
+    It is an analysis of variance by action and by the column's sextile.
+    """
+    found, scores = [], (residuals - residuals.mean()).clip(-3, 3)
+    scores = (scores - scores.mean()) / (scores.std() + 1e-12)
+    for j, column in enumerate(columns.T):
+        cell = 6 * actions + np.searchsorted(np.quantile(column, np.arange(1, 6) / 6), column)
+        sizes = np.bincount(cell)
+        statistic = (np.bincount(cell, scores) ** 2 / sizes.clip(1)).sum()
+        if chdtrc(np.count_nonzero(sizes), statistic) < 1e-3 / columns.shape[1]:
+            found.append(j)
+    return found
 
 
 def needed_blocks(

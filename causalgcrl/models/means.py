@@ -10,6 +10,8 @@ from causalgcrl.learners.network import Network, robust
 Mean = Callable[[Floats], Floats]
 MAX_PRODUCTS = 120
 MAX_FITTED = 20_000
+PROGRESS = 0.03
+"""A network trains on while its last stage cut the held-out loss by this share."""
 
 
 def typical_size(values: Floats) -> Floats:
@@ -62,7 +64,7 @@ def neural(
         network.fit(
             inputs, scaled, robust, rng, held=~train, weights=weights, updates=updates, rate=rate
         )
-        if network.score > 0.8 * min(before, network.untrained):
+        if network.score > (1 - PROGRESS) * min(before, network.untrained):
             break
         before = network.score
     return lambda x: base(x) + network(x) * scale

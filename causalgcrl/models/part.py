@@ -17,6 +17,10 @@ Blocks = Mapping[str, Floats]
 FEWEST = 100
 """With fewer rows than this, donors are all that is fitted."""
 MAX_RIVALS = 3
+MAX_RECENT = 100
+GAIN, SLACK = 0.01, 0.05
+"""The whole past must cut the network's held-out error by the first share, unless part of it is
+known to matter. Blocks that a linear test found may raise that error by the second."""
 SETTLED = 0.05
 """Sharp trees that leave under this share of the variance end the search for a model."""
 
@@ -107,13 +111,21 @@ class Part:
         if sharp and not counted and _settles(sharp[0], sample, rng):
             return sharp
         line, network = self._means(sample, rows, rng)
-        for offered in {"step"}, set(rows.blocks) - {"step"}:
-            if extra := self._needed(rows, sample, network, offered - set(self.names)):
+        for offered in {"step"}, set(rows.blocks) - {"step"}, None:
+            if offered is None:  # The past may act in ways that no linear hint shows.
+                remembers = bool(set(self.names) - {"state", "step"})
+                extra = self._recent(rows, counted and thresholds, remembers)
+                needed = 0 if remembers else -GAIN
+            else:
+                extra, needed = (
+                    self._needed(rows, sample, network, offered - set(self.names)),
+                    SLACK,
+                )
+            if extra:
                 self.names += extra
                 wider = self._sample(rows, targets, given)
                 means = self._means(wider, rows, rng)
-                # A linear hint may only have patched the network, which more inputs make worse.
-                if _errors(wider, means[1]).sum() > _errors(sample, network).sum() + 0.05:
+                if (_errors(wider, means[1]) - _errors(sample, network)).sum() > needed:
                     del self.names[-len(extra) :]
                     continue
                 sample, (line, network) = wider, means
@@ -141,6 +153,9 @@ class Part:
                 plain = copy(one.donors)
                 plain.concentration = 0
                 return [one.lent_by("plain counts", plain), one]
+        if rivals[0].name == "matched" and len(rivals) == 1:
+            other = neural(sample.inputs, sample.targets, sample.weights, sample.train, line, rng)
+            rivals.append(sample.matched(other, rng))
         if rivals[0].name in ("trees", "matched"):
             return rivals[:MAX_RIVALS]
         # Finer leaves catch what a mean misses, such as a wall, but add noise if it misses nothing.
@@ -153,6 +168,12 @@ class Part:
         if best in sample.closest([best, fine], rng):
             return [*rivals[: MAX_RIVALS - 1], fine]
         return [fine, sample.fit(best.name, best.mean, rng, best.scale, fine=True)]
+
+    def _recent(self, rows: Rows, skip: bool, remembers: bool) -> list[str]:
+        """The other blocks, if few: all once the past matters, and else to three steps back."""
+        names = [n for n in rows.blocks if n not in self.names and (remembers or n[-1] not in "45")]
+        width = sum(rows.blocks[name].shape[1] for name in names)
+        return [] if skip or width > MAX_RECENT or not rows.blocks["step"].any() else names
 
     def _sample(self, rows: Rows, targets: Floats, given: Floats | None) -> Sample:
         inputs = self.inputs(rows.blocks, rows.actions, given)
@@ -202,7 +223,7 @@ def _errors(sample: Sample, mean: Mean) -> Floats:
     """The log of each column's mean absolute error on the held-out rows."""
     targets = sample.targets[~sample.train]
     errors = np.abs(np.nan_to_num(targets - mean(sample.inputs[~sample.train]))).mean(axis=0)
-    return np.asarray(np.log(errors + typical_size(targets) / 100))
+    return np.asarray(np.log(errors + typical_size(targets) / 5))
 
 
 def _settles(model: Conditional, sample: Sample, rng: Rng) -> bool:

@@ -74,8 +74,8 @@ class ModelBased(NeuralPolicy):
         )
         model = FittedModel(data, goal, self.horizon_, self.rng_)
         data = replace(data, states=model.data.states[:, : len(data.state_names)])
-        recalled = {"lags": model.features.lags, "means": model.features.means}
-        self.features_ = Features(data, only=model.drivers, **recalled)  # type: ignore[arg-type]
+        recalled = {name: getattr(model.features, name) for name in ("lags", "means", "responses")}
+        self.features_ = Features(data, only=model.drivers, **recalled)
         inputs, pool = self._clone(data)
         critic = Network(inputs, np.zeros(1), self.rng_)
         practice = _Practice(model, pool, self, self.network_.copy())

@@ -80,13 +80,10 @@ def test_survival_with_no_covariates_is_kaplan_meier():
 
 @pytest.mark.parametrize("steps", [1, 4])
 def test_logged_propensities_undo_a_hidden_confounder(walk, steps):
-    goal = walk.goal | {"target": 1.5}
-    log, truth = (
-        walk.log(3000, steps=steps, hidden=1),
-        walk.truth(lambda s: 1, steps=steps, hidden=1),
-    )
-    assert covers(cg.evaluate(1, log, **goal).value, truth)
-    assert not covers(cg.evaluate(1, log.drop(columns="propensity"), **goal).value, truth)
+    log = walk.log(3000, steps=steps, hidden=1)
+    truth = walk.run(40_000, lambda s: 1, steps=steps, hidden=1)[0][:, 1:].sum(axis=1).mean()
+    assert covers(cg.evaluate(1, log).value, truth)
+    assert not covers(cg.evaluate(1, log.drop(columns="propensity")).value, truth)
 
 
 def test_bounds_hold_a_hidden_confounder(walk):

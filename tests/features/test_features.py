@@ -16,7 +16,7 @@ def test_a_history_has_the_features_of_its_row_in_the_log(step, means):
     rng = np.random.default_rng(0)
     states, actions = rng.normal(size=(6, 51, 3)), rng.integers(3, size=(6, 50, 1)) * 1.0
     log = Trajectories.from_arrays(states, actions)
-    features = Features(log, step=True, lags=3, means=means)
+    features = Features(log, step=True, lags=3, means=means, responses=means)
     acting = features.of_history(History(states[:, : step + 1], actions[:, :step]))
     assert np.allclose(acting, features.of_log(log, np.flatnonzero(log.step == step)), atol=1e-5)
 
