@@ -15,6 +15,7 @@ from causalgcrl.auditing.leaks import Leaks
 from causalgcrl.auditing.results import Check, Status
 from causalgcrl.auditing.trials import IMITATIONS, Trials
 from causalgcrl.data.goal import Goal
+from causalgcrl.estimation.sensitivity import LARGEST_GAMMA
 from causalgcrl.evaluation.population import Population
 from causalgcrl.evaluation.results import VERDICTS, Evaluation
 from causalgcrl.intervals import Estimate
@@ -190,7 +191,7 @@ def _size(result: Evaluation) -> float:
 def _judged(result: Evaluation) -> str:
     """A verdict in words, with the hidden bias that would overturn a good one."""
     notes = [f"{result.ratio} times its success"] if result.ratio else []
-    if result.overturning_gamma:
+    if result.overturning_gamma and result.overturning_gamma < LARGEST_GAMMA:
         notes.append(f"unless hidden bias reaches Γ = {result.overturning_gamma:.3g}")
     return VERDICTS[result.verdict] + (f" ({', '.join(notes)})" if notes else "")
 

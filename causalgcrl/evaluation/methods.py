@@ -95,8 +95,13 @@ class Simulated:
     def assumptions(self) -> list[str]:
         """What the estimates take on trust."""
         names = {name for part in self.model.parts for name in part.names} - {"state", "step"}
-        past = "recent history" if names else "state"
-        return [_unconfounded(self.model.data), f"The {past} and the action decide what follows."]
+        if not names:
+            return [_unconfounded(self.model.data), "The state and the action decide what follows."]
+        return [
+            _unconfounded(self.model.data),
+            "The state is incomplete, and recent history makes up for it. On such logs, gains are "
+            "often underrated.",
+        ]
 
     def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:
         """A policy's outcomes, and where it leaves the log."""

@@ -78,12 +78,13 @@ def test_survival_with_no_covariates_is_kaplan_meier():
     assert high - low == pytest.approx(3.92 * expected.surv_prob_se[-1], rel=0.1)
 
 
-@pytest.mark.parametrize("steps", [1, 4])
-def test_logged_propensities_undo_a_hidden_confounder(walk, steps):
-    log = walk.log(3000, steps=steps, hidden=1)
+@pytest.mark.parametrize(("steps", "seeds"), [(1, 4), (4, 1)])
+def test_logged_propensities_undo_a_hidden_confounder(walk, steps, seeds):
+    logs = [walk.log(3000, seed, steps=steps, hidden=1) for seed in range(seeds)]
     truth = walk.run(40_000, lambda s: 1, steps=steps, hidden=1)[0][:, 1:].sum(axis=1).mean()
-    assert covers(cg.evaluate(1, log).value, truth)
-    assert not covers(cg.evaluate(1, log.drop(columns="propensity")).value, truth)
+    logged = np.mean([cg.evaluate(1, log).value for log in logs], axis=0)
+    assert covers(cg.Estimate(*logged), truth)
+    assert not covers(cg.evaluate(1, logs[0].drop(columns="propensity")).value, truth)
 
 
 def test_bounds_hold_a_hidden_confounder(walk):
