@@ -86,7 +86,8 @@ class TransitionTable:
         edges, index = np.unique(edge, return_inverse=True)
         likeliest = np.zeros(len(edges))
         np.maximum.at(likeliest, index, self.chance[usable])
-        backwards = csr_array((1 / likeliest, np.divmod(edges, len(hit))), (len(hit), len(hit)))
+        ends = tuple(np.array(np.divmod(edges, len(hit)), np.int32))  # As SciPy 1.13 needs.
+        backwards = csr_array((1 / likeliest, ends), (len(hit), len(hit)))
         return np.asarray(dijkstra(backwards, indices=np.flatnonzero(hit), min_only=True))
 
     def values(
