@@ -5,6 +5,9 @@ import numpy as np
 from causalgcrl.arrays import Floats
 from causalgcrl.data.trajectories import Trajectories
 
+SMALLEST_PROPENSITY = 1e-3
+"""Propensities are raised to this before dividing by them, which caps a row's weight."""
+
 
 def taken_propensity(data: Trajectories) -> Floats | None:
     """Each row's logged probability of the action taken, or None if the log has none.

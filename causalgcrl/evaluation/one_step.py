@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.nuisance import action_values, propensities
 from causalgcrl.features.history import Features
-from causalgcrl.models.preparing import SMALLEST_PROPENSITY
 
 
 class OneStep:

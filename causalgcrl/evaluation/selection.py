@@ -13,13 +13,13 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.nuisance import action_values, propensities
 from causalgcrl.features.history import Features
-from causalgcrl.models.preparing import SMALLEST_PROPENSITY, deconfounding
+from causalgcrl.models.preparing import deconfounding
 
 EVIDENCE = 3.0
 """A score counts as off zero at this many standard errors; one of many, at one more."""

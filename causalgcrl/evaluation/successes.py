@@ -11,13 +11,12 @@ from sklearn.tree import DecisionTreeRegressor
 from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.data.goal import Goal
 from causalgcrl.data.history import History
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.evaluation.actors import Act
 from causalgcrl.evaluation.replay import logged_histories
 from causalgcrl.features.history import Features
 from causalgcrl.intervals import Estimate
-from causalgcrl.models.preparing import SMALLEST_PROPENSITY
 
 REPLICATES = 400
 DRAWS = 8

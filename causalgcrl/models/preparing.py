@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Rng
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import carried
 from causalgcrl.features.history import Features
@@ -13,7 +13,6 @@ from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.crossfit import assign_folds
 from causalgcrl.learners.network import Network, squared
 
-SMALLEST_PROPENSITY = 1e-3
 MAX_ROWS, MAX_CELLS = 250_000, 4_000_000
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalgcrl.arrays import Floats
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.features.history import Features
 from causalgcrl.learners.network import Network
-from causalgcrl.models.preparing import SMALLEST_PROPENSITY, held_out
+from causalgcrl.models.preparing import held_out
 from causalgcrl.policies.heads import masked
 from causalgcrl.policies.neural import NeuralPolicy
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.data.goal import Goal, returns
-from causalgcrl.data.propensities import taken_propensity
+from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.relabelling import Relabelled, relabel
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
@@ -18,8 +18,6 @@ from causalgcrl.policies.counts import HindsightCounts, noise_share
 from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
 
 MAX_PRODUCTS = 32
-MIN_PROPENSITY = 0.001
-"""Logged propensities are raised to this, which caps a row's weight."""
 MIN_SUCCESSES = 10
 """With fewer successes for each action, a stage extrapolates from the nearest misses instead."""
 
@@ -98,7 +96,7 @@ class GCRLSL(StagedPolicy):
         if logged is None or np.isnan(logged[chosen]).mean() > 0.01:
             return None
         filled = np.where(np.isnan(logged), np.nanmedian(logged), logged)
-        return np.asarray(1 / np.maximum(filled, MIN_PROPENSITY))
+        return np.asarray(1 / np.maximum(filled, SMALLEST_PROPENSITY))
 
     def _fit_classifiers(
         self,
