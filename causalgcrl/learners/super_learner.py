@@ -1,40 +1,36 @@
 """The Super Learner of van der Laan, Polley and Hubbard (2007), with the library of Table 1."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
-from sklearn import neural_network
-from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GroupKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import check_consistent_length
 
 from causalgcrl.arrays import Floats, Numbers
 from causalgcrl.learners.base import Classifier, Regressor
-from causalgcrl.learners.catalog import Kind, make_learner
+from causalgcrl.learners.catalog import Kind, fit_learner, make_learner
+from causalgcrl.learners.crossfit import assign_folds, cross_predict
+from causalgcrl.learners.shallow import ShallowClassifier, ShallowRegressor
 
 TREES = (
     {"forest": True, "trees": 50, "depth": 4},
     {"forest": True, "trees": 30, "depth": 8},
-    {"trees": 50, "depth": 2, "eta": 0.3},
-    {"trees": 40, "depth": 5, "eta": 0.1},
+    {"trees": 25, "depth": 2, "eta": 0.5},
+    {"trees": 20, "depth": 5, "eta": 0.2},
 )
 """The paper varies these settings without giving their values."""
+NETWORKS = {"Classifier": ShallowClassifier, "Regressor": ShallowRegressor}
 
 
 def default_library(kind: Kind, seed: int) -> list[Any]:
     """A GLM, a GAM, a network of one hidden layer, two random forests and two boosted models."""
-    network = getattr(neural_network, f"MLP{kind}")
-    shallow = network(hidden_layer_sizes=(16,), solver="lbfgs", max_iter=30, random_state=seed)
     return [
         make_learner("glm", kind),
         make_learner("gam", kind),
-        make_pipeline(StandardScaler(), shallow),
+        NETWORKS[kind](random_state=seed),
         *(make_learner("boosting", kind, seed).set_params(**trees) for trees in TREES),
     ]
 
@@ -65,35 +61,50 @@ class _Ensemble:
         return self._check_and_fit(X, y, groups)
 
     def _fit(self, X: Floats, y: Any, groups: ArrayLike | None) -> None:
-        seed, classify = self.random_state or 0, is_classifier(self)
-        library = self.library or default_library("Classifier" if classify else "Regressor", seed)
-        groups = np.arange(len(y)) if groups is None else groups
-        truth = np.eye(len(self.classes_))[y] if classify else y
+        seed, kind = self.random_state or 0, self._kind()
+        library = self.library or default_library(kind, seed)
+        groups = np.arange(len(y)) if groups is None else np.asarray(groups)
+        check_consistent_length(y, groups)
+        fold = assign_folds(groups, self.folds, seed)
+
+        def held_out(learner: Any) -> Floats:
+            if hasattr(learner, "predict_held_out"):
+                return np.asarray(learner.predict_held_out(X, y, fold))
+            return cross_predict(learner, kind, X, y, groups, folds=fold, seed=seed)
+
         # With a single group nothing can be held out, and the first learner is the answer.
         self.weights_ = np.eye(len(library))[0]
-        if (folds := min(self.folds, len(np.unique(groups)))) > 1:
-            errors = np.empty((len(library), *truth.shape))
-            for train, test in GroupKFold(folds, shuffle=True, random_state=seed).split(
-                X, y, groups
-            ):
-                for error, learner in zip(errors, library, strict=True):
-                    model = _fitted(learner, X[train], y[train])
-                    error[test] = self._outputs(model, X[test]) - truth[test]
-            self.weights_ = convex_weights(errors.reshape(len(library), -1).T)
+        if fold.any():
+            truth = np.eye(len(self.classes_))[y] if is_classifier(self) else y
+            errors = [(held_out(learner) - truth).ravel() for learner in library]
+            self.weights_ = convex_weights(np.column_stack(errors))
         used = np.flatnonzero(self.weights_).tolist()
-        self.members_ = {i: _fitted(library[i], X, y) for i in used}
+        self.members_ = {i: fit_learner(library[i], kind, X, y, groups, seed) for i in used}
 
     def _predict(self, X: Floats) -> Floats:
-        terms = [self.weights_[i] * self._outputs(model, X) for i, model in self.members_.items()]
+        method = "predict_proba" if is_classifier(self) else "predict"
+        terms = [self.weights_[i] * getattr(model, method)(X) for i, model in self.members_.items()]
         return np.asarray(np.sum(terms, axis=0))
 
-    def _outputs(self, model: Any, X: Floats) -> Floats:
-        if not is_classifier(self):
-            return np.asarray(model.predict(X))
-        # A fold may lack some classes, or all but one.
-        chances = np.zeros((len(X), len(self.classes_)))
-        chances[:, model.classes_] = model.predict_proba(X) if len(model.classes_) > 1 else 1
-        return chances
+    def _saved(self) -> dict[str, Any]:
+        """The state, with the small network as the plain dict of its attributes."""
+        state = dict(vars(self))
+        if "members_" in state:
+            state["members_"] = {
+                i: vars(model) if type(model) in NETWORKS.values() else model
+                for i, model in self.members_.items()
+            }
+        return state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for i, member in state.get("members_", {}).items():
+            if isinstance(member, dict):
+                self.members_[i] = NETWORKS[self._kind()]()
+                vars(self.members_[i]).update(member)
+
+    def _kind(self) -> Kind:
+        return "Classifier" if is_classifier(self) else "Regressor"
 
 
 class SuperLearnerRegressor(_Ensemble, Regressor, BaseEstimator):
@@ -135,10 +146,3 @@ def convex_weights(errors: Floats) -> Floats:
     system = np.vstack([scaled, np.ones(errors.shape[1])])
     weights = nnls(system, np.append(np.zeros(len(errors)), 1))[0]
     return np.asarray(weights / weights.sum())
-
-
-def _fitted(learner: Any, X: Floats, y: Any) -> Any:
-    with warnings.catch_warnings():
-        # The network stops early by design; cross-validation judges the result.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return clone(learner).fit(X, y)

@@ -3,13 +3,14 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from causalgcrl import InputError, learners
-from causalgcrl.learners import glm, make_learner
-from causalgcrl.learners.super_learner import convex_weights
+from causalgcrl.learners import cross_predict, glm, make_learner
+from causalgcrl.learners.super_learner import NETWORKS, convex_weights, default_library
+from causalgcrl.policies.packing import pack, unpack
 
 KINDS = ("Classifier", "Regressor")
 
@@ -99,6 +100,70 @@ def test_default_super_learner_finds_what_main_terms_cannot(kind):
     model = make_learner("super_learner", kind).set_params(folds=3).fit(X[:400], y[:400])
     assert len(model.weights_) == 7
     assert model.score(X[400:], y[400:]) > 0.7
+
+
+def noisy_problem(classes):
+    """Columns of few values, so that every fold has the same bins. No classes means numbers."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(5, size=(400, 2)).astype(float)
+    y = np.abs(X[:, 0] - 2) + X[:, 1] / 2 + rng.normal(0, 0.5, 400)
+    if classes:
+        return "Classifier", X, np.argsort(np.argsort(y)) * classes // 400
+    return "Regressor", X, y
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize(("member", "tolerance"), [(2, 0.02), (3, 0.04), (5, 0.003)])
+def test_folds_fitted_together_match_folds_fitted_in_turn(member, tolerance, classes):
+    kind, X, y = noisy_problem(classes)
+    model, fold = default_library(kind, 0)[member], np.arange(400) % 5
+    if member == 3:
+        model.set_params(trees=500)  # Two forests agree only up to their sampling error.
+    expected = cross_predict(model, kind, X, y, fold, folds=fold)
+    assert np.abs(model.predict_held_out(X, y, fold) - expected).mean() < tolerance
+
+
+@pytest.mark.parametrize("member", [2, 4, 6])
+def test_folds_fitted_together_never_see_their_own_targets(member):
+    _, X, y = noisy_problem(0)
+    model, fold = default_library("Regressor", 0)[member], np.arange(400) % 10
+    before = model.predict_held_out(X, y, fold)
+    change = np.abs(model.predict_held_out(X, y + 1000 * (fold == 3), fold) - before)
+    # A forest's samples of the columns change with the other folds' trees.
+    assert change[fold == 3].max() < (1 if member == 4 else 1e-6)
+    assert change[fold != 3].mean() > 10
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_super_learner_takes_a_class_that_only_one_fold_shows(classes):
+    X, y = np.arange(12.0)[:, None], np.append(np.arange(11) % (classes - 1), classes - 1)
+    chances = learners.SuperLearnerClassifier(folds=3).fit(X, y).predict_proba(X)
+    assert chances.shape == (12, classes)
+    assert chances.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_stored_super_learner_keeps_its_network(classes):
+    kind, X, y = noisy_problem(classes)
+    model = make_learner("super_learner", kind).set_params(folds=3).fit(X, y)
+    stored = unpack(*pack(model))
+    assert isinstance(stored.members_[2], NETWORKS[kind])
+    assert (stored.predict(X) == model.predict(X)).all()
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_the_small_networks_gradient_matches_finite_differences(classes):
+    kind, X, y = noisy_problem(classes)
+    model = NETWORKS[kind](units=3, steps=3).fit(X, y)
+    design, targets = model._design(X), np.eye(classes)[y].T if classes else y
+
+    def loss(weights):
+        model.weights_ = weights[None]
+        outputs = model._forward(design)[2]
+        return (-targets * np.log(outputs) if classes else (outputs - targets) ** 2 / 2).sum()
+
+    gradient = model._gradient(design, targets, 1)[0][0]
+    assert gradient == pytest.approx(approx_fprime(model.weights_[0].astype(float), loss), abs=0.01)
 
 
 def test_the_network_is_table_1s_and_leaves_global_seeds_alone():
