@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from causalgcrl.arrays import Floats
 from causalgcrl.data.history import History
+from causalgcrl.data.labels import with_labels
 from causalgcrl.data.relabelling import relabel
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
@@ -14,6 +15,7 @@ from causalgcrl.features.history import Features
 from causalgcrl.learners.network import BATCH, Network
 from causalgcrl.models.preparing import held_out
 from causalgcrl.policies.base import Policy
+from causalgcrl.policies.censoring import uncensored
 from causalgcrl.policies.neural import NeuralPolicy
 
 MAX_ROWS = 400_000
@@ -48,7 +50,9 @@ class Cloning(NeuralPolicy):
     updates: int | None = None
 
     def _fit(self, data: Trajectories) -> None:
-        goal = self._prepare(data)
+        goal, data = self._prepare(data), with_labels(data)
+        if self.hindsight:
+            data = uncensored(data, goal, self.seed)
         rows = np.sort(self.rng_.permutation(data.decisions)[:MAX_ROWS])
         updates = self.updates or int(np.clip(PASSES * len(rows) // BATCH, 600, 12_000))
         goals: Floats | None

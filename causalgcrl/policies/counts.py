@@ -19,6 +19,8 @@ CAUTION = 0.5
 """How many of a state's relative standard errors are added to P(a | s) before dividing by it."""
 EVIDENCE = 3.0
 """By how many standard errors the log must show that a context matters."""
+NEARLY_ALL = 1 - 1e-6
+"""How much is taken from estimates that are all noise. The rest breaks ties."""
 DRAWS = 2_000_000
 RETURNS = 256
 """Returns with more distinct values than this are pooled by quantile."""
@@ -174,7 +176,8 @@ class HindsightCounts:
         hits, visits = totals.sum(axis=1), self.visits.sum(axis=1)
         variance = self.by_state.residuals(hit, hits / _positive(visits))[1]
         extra = CAUTION * np.sqrt(variance) / _positive(hits) * visits
-        tables = [totals / np.maximum(self.expected + extra[:, None], 1)]
+        shrunken = _towards_behavior(totals, self.visits, self.by_state.sums @ hit**2)
+        tables = [shrunken / np.maximum(self.expected + extra[:, None], 1)]
         means = (totals / _positive(self.visits))[:, None]
         for tally in self.by_pair[1:]:
             size = tally.size.reshape(len(means), -1, self.actions)
@@ -211,9 +214,36 @@ def noise_share(statistic: float, freedom: float) -> float:
 def _unselected(visits: Numbers, propensity: Floats) -> Floats:
     """The visits that logged propensities imply had no episode been dropped, shrunk to `visits`."""
     implied = visits.sum(axis=1, keepdims=True) * propensity
-    pearson = ((visits - implied) ** 2 / _positive(implied)).sum()
-    freedom = np.count_nonzero(visits) - np.count_nonzero(visits.sum(axis=1))
-    return np.asarray(implied + noise_share(pearson, int(freedom)) * (visits - implied))
+    ample = implied >= FEWEST  # A rare action is here only because it happened to be taken.
+    pearson = ((visits - implied) ** 2 / _positive(implied))[ample].sum()
+    freedom = float((1 - propensity[ample]).clip(0).sum())
+    clear = pearson > freedom + EVIDENCE * np.sqrt(2 * freedom)
+    noise = noise_share(pearson, freedom) if clear else NEARLY_ALL
+    return np.asarray(implied + noise * (visits - implied))
+
+
+def _towards_behavior(totals: Floats, visits: Numbers, squares: Floats) -> Floats:
+    """The hits of each state and action, denoised if commoner actions clearly do better.
+
+    Over a long episode, some poor action is bound to have been lucky. This is the model of Fay and
+    Herriot (1979): an action's effect, in its state's standard deviations, is shrunk towards a line
+    in its propensity. `squares` holds each state's sum of squared hits.
+    """
+    size = _positive(visits.sum(axis=1, keepdims=True))
+    mean, propensity = totals.sum(axis=1, keepdims=True) / size, visits / size
+    spread = np.sqrt(np.maximum(squares[:, None] / size - mean**2, 0))
+    weight = visits * (spread > 1e-6)
+    effects = (totals / _positive(visits) - mean) / _positive(spread)
+    centered = propensity - (propensity**2).sum(axis=1, keepdims=True)
+    information = _positive((weight * centered**2).sum())
+    slope = (weight * centered * effects).sum() / information
+    if slope * np.sqrt(information) < EVIDENCE:
+        return totals
+    residuals = effects - slope * centered
+    excess = (weight * residuals**2 - (weight > 0) * (1 - propensity)).sum()
+    between = max(excess / (weight * (1 - propensity)).sum(), 0)
+    effects -= residuals * np.minimum(1 / (1 + between * visits), NEARLY_ALL)
+    return np.asarray(visits * np.maximum(mean + spread * effects, 0))
 
 
 def _shrunken_effects(tally: Tally, hit: Floats, mean: Floats) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalgcrl.arrays import Floats
+from causalgcrl.data.labels import with_labels
 from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
@@ -42,7 +43,7 @@ class FromSuccesses(NeuralPolicy):
     history: bool = False
 
     def _fit(self, data: Trajectories) -> None:
-        goal = self._prepare(data)
+        goal, data = self._prepare(data), with_labels(data)
         if data.action_table is None or data.propensity is None or goal.targets(data) is None:
             raise InputError("FromSuccesses needs discrete actions, propensities and a target.")
         if not (won := goal.successes(data)).any():

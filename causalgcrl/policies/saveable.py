@@ -23,6 +23,7 @@ MODULES = {
     # Policies.
     "causalgcrl.evaluation.results": "Evaluation",
     "causalgcrl.evaluation.trained": "TrainedPolicy",
+    "causalgcrl.policies.backups": "DuelingValues",
     "causalgcrl.policies.cloning": "Cloning",
     "causalgcrl.policies.from_successes": "FromSuccesses",
     "causalgcrl.policies.heads": "Gaussian Softmax",

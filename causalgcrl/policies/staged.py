@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from causalgcrl.arrays import Bools, Floats, Ints
 from causalgcrl.data.goal import Goal, Target
 from causalgcrl.data.history import History
+from causalgcrl.data.labels import with_labels
 from causalgcrl.data.reading import read_trajectories
 from causalgcrl.data.relabelling import Strategy
 from causalgcrl.data.schema import Schema
@@ -143,13 +144,13 @@ class StagedPolicy(Policy):
             recur(x) and len(StateIndex(x)) <= most for x in blocks
         )
 
-    def _read(self, data: Trajectories, counts: bool) -> Situations:
+    def _read(self, data: Trajectories, counts: bool, *, step: bool) -> Situations:
         """Learn the features, unless the policy `counts`, and give those of every row."""
         self.features_: Features | None = None
         if not counts:
             self.features_ = Features(
-                data,
-                step=self.step,
+                with_labels(data),
+                step=step,
                 lags=int(self.history),
                 means=self.history,
                 most=MAX_REMEMBERED_LEVELS if self.history else MAX_LEVELS,

@@ -1,6 +1,6 @@
 """Goal-conditioned supervised learning, and the same with its biases repaired."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import InputError
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.learners.catalog import fit_learner
+from causalgcrl.policies.censoring import uncensored
 from causalgcrl.policies.counts import HindsightCounts, noise_share
 from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
 
@@ -27,6 +28,7 @@ class GCRLSL(StagedPolicy):
     """Takes the action that the log makes likeliest given the state and the goal (equation 13).
 
     Its scores are P(a | s, g), fitted to hindsight goals at the rows where there was a choice.
+    An episode that was cut short draws its goals from the most similar one that went on.
     `step`, `history` and `divide` each switch on one of the repairs that `Debiased` makes.
 
     Parameters
@@ -67,14 +69,17 @@ class GCRLSL(StagedPolicy):
     propensities: bool = True
     support: float = 0.02
     sampled: bool = False
+    caution_: float = field(default=0.0, init=False, repr=False)
 
     lowest = 0.0
 
     def _fit(self, data: Trajectories) -> None:
-        goal, codes = self._aim(data), self.schema_.action_codes(data.actions)
-        chosen = data.decisions[codes[data.decisions] >= 0]
+        goal = self._aim(data)
         counted = [data.states] if self.relabel == "return" else [data.states, data.achieved]
         counts = self._countable(*counted)
+        data = uncensored(data, goal, self.seed)
+        codes = self.schema_.action_codes(data.actions)
+        chosen = data.decisions[codes[data.decisions] >= 0]
         self.rng_ = np.random.default_rng(self.seed)
         drawn = relabel(data, self.relabel, rows=chosen, copies=self.copies, seed=self.rng_)
         if not len(drawn.rows):
@@ -82,7 +87,8 @@ class GCRLSL(StagedPolicy):
                 f"{data.source} has no chosen action with a {self.relabel!r} goal to learn from. "
                 "Check the action, goal and eligible columns, and that outcomes were logged."
             )
-        seen, inverse = self._read(data, counts), self._inverse_propensities(data, chosen)
+        seen = self._read(data, counts, step=self.step)
+        inverse = self._inverse_propensities(data, chosen)
         self.table_: HindsightCounts | None = None
         if counts:
             sees = {"step": self.step, "history": self.history}
@@ -114,7 +120,7 @@ class GCRLSL(StagedPolicy):
         goals, met = self._asked(data, goal, drawn)
         self.goal_encoder_ = Encoder(goals, goal.names, data.categories, MAX_LEVELS)
         self.hindsight_, self.behavior_, self.balance_, self.pooled_ = [], [], [], []
-        imbalance, freedom = 0.0, 0
+        imbalance, freedom, relevance, goal_freedom = 0.0, 0, 0.0, 0
         for part in self._divide(step, codes, features.shape[1] + self.goal_encoder_.width):
             own, taken = features[rows[part]], (codes[part], data.episode[rows[part]])
             share = None if weight is None else weight[part]
@@ -125,14 +131,20 @@ class GCRLSL(StagedPolicy):
                 share = fitted * inverse[rows[part]] * (1 if share is None else share)
                 share /= share.mean()
                 self.balance_.append(balance := ActionModel(self, own, *taken, share))
-                gain = float(share @ np.log(balance.chance(own, codes[part]) / fitted))
-                design_effect = float(np.mean(share**2))  # Kish (1965).
-                imbalance += 2 * gain / design_effect / self.copies
+                gains = np.log(balance.chance(own, codes[part]) / fitted)
+                imbalance += _likelihood_ratio(gains, share) / self.copies
                 freedom += (own.shape[1] + 1) * (len(balance.shown) - 1)
             self.pooled_.append(bool(met[part].sum() >= MIN_SUCCESSES * len(self._table)))
             inputs = self._with_goals(own, goals[part], met[part] if self.pooled_[-1] else None)
             self.hindsight_.append(ActionModel(self, inputs, *taken, share))
+            if self.divide and self.learner == "auto":
+                blind = (self.balance_ or self.behavior_)[-1].chance(own, codes[part])
+                gains = np.log(self.hindsight_[-1].chance(inputs, codes[part]) / blind)
+                relevance += _likelihood_ratio(gains, share) / self.copies
+                goal_freedom += (inputs.shape[1] - own.shape[1]) * (len(self._table) - 1)
         self.noise_ = noise_share(imbalance, freedom)
+        doubt = noise_share(relevance, goal_freedom)
+        self.caution_ = (min(doubt, self.noise_) if self.balance_ else doubt) ** 2
 
     def _asked(self, data: Trajectories, goal: Goal, drawn: Relabelled) -> tuple[Floats, Bools]:
         """For each outcome, a goal that it counts as reaching, and whether that is the target.
@@ -198,7 +210,7 @@ class GCRLSL(StagedPolicy):
         divisor = propensity + model.floor
         if self.balance_:
             divisor *= ((self.balance_[stage](features) + model.floor) / divisor) ** self.noise_
-        return np.where(shown, scores / divisor, 0)
+        return np.where(shown, scores / divisor ** (1 - self.caution_), 0)
 
     def _choose(self, scores: Floats) -> Ints:
         if not self.sampled:
@@ -218,6 +230,8 @@ class Debiased(GCRLSL):
 
     A ratio is noisy where its denominator is small. So the denominator gains 1 / rows, which
     settles near ties for the commoner action and fades as the log grows; `support` sets a floor.
+    Where the goal tells little about any one action, as in long episodes, the ratio is mostly
+    noise. The default learner then divides out only part of the denominator.
 
     Where the log has propensities, each row is also weighted by its fitted chance over its logged
     one: the stabilised weights of Robins, Hernán and Brumback (2000). The ratio then holds whatever
@@ -235,6 +249,13 @@ class Debiased(GCRLSL):
     step: bool = True
     history: bool = True
     divide: bool = True
+
+
+def _likelihood_ratio(gains: Floats, weight: Floats | None) -> float:
+    """The chi-squared statistic of rows' gains in log likelihood, over Kish's design effect."""
+    if weight is None:
+        return 2 * float(gains.sum())
+    return 2 * float(weight @ gains / np.mean(weight**2) * weight.mean())
 
 
 class ActionModel:

@@ -28,7 +28,7 @@ Rows = list[dict[str, Any]]
 BINARY = np.array([[0.0], [1.0]])
 METHODS: dict[str, Callable[..., Policy]] = {
     "gcrl_sl": GCRLSL,
-    "fqi": FQI,
+    "fqi": partial(FQI, propensities=False),
     "debiased": partial(Debiased, propensities=False),
     "debiased_return": partial(Debiased, relabel="return", propensities=False),
 }
