@@ -29,7 +29,7 @@ def assemble(source: Source, table: pd.DataFrame, roles: Roles, continuous: bool
     ended = fields.get("terminal", False) | fields.get("timeout", np.zeros_like(acted))
     linked = goes_on & ~breaks(steps, goes_on, acted, ended)
     if not roles["episode"]:
-        note_ends(steps, roles, acted & ~goes_on & ~ended)
+        note_ends(steps, roles, acted & ~goes_on & ~ended, fields.get("timeout"))
     resets = np.zeros_like(linked)
     if roles["episode"] and ended.any() and not source.native:
         first = np.column_stack([values[name][:SAMPLE_ROWS] for name in roles["state"]])

@@ -8,6 +8,9 @@ from causalgcrl.data.roles import Roles
 from causalgcrl.data.steps import Steps
 from causalgcrl.data.trajectories import Note
 
+FEWEST_TIMEOUTS = 5
+"""So many timeouts at one step show a time limit, if they are half of all."""
+
 
 def breaks(steps: Steps, goes_on: Bools, acted: Bools, ended: Bools) -> Bools:
     """The rows after which the episode's next row is not the next step."""
@@ -56,10 +59,19 @@ def misplaced_ends(steps: Steps, head: Floats, goes_on: Bools) -> Bools:
     return resets
 
 
-def note_ends(steps: Steps, roles: Roles, unflagged: Bools) -> None:
+def note_ends(steps: Steps, roles: Roles, unflagged: Bools, timeout: Bools | None) -> None:
     """Say where episodes were ended without a flag, in a log that only flags divide."""
     where = "the log stops or the state is reset"
     steps.note(unflagged, f"An episode ends without a flag, where {where}", fault=False)
+    if timeout is not None and timeout.any():
+        step = np.arange(len(timeout)) - np.searchsorted(steps.episode, steps.episode)
+        counts = np.bincount(step[timeout])
+        if counts.max() >= max(FEWEST_TIMEOUTS, counts.sum() / 2):
+            last = counts.argmax()  # The row after it may hold a final state.
+            lost = (
+                f"An episode outlasts the time limit of {last + 1:,} steps, so an end flag was lost"
+            )
+            steps.note(step == last + 2, lost)
     if not roles["timeout"] and not roles.following:
         message = (
             "No timeouts are flagged, so an episode that was cut short may run on into the next."

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from causalgcrl.arrays import Bools, Floats
+from causalgcrl.arrays import Bools, Floats, Ints
 
 FALSE_ALARM = 1e-6
 """The level of each binomial test that may overrule a log's flags."""
@@ -91,15 +91,39 @@ class Moves:
         first = self.states[:1]
         # Where every episode starts in one state, arriving there shows a reset as a jump does.
         home = np.append(~differ(self.states[1:], first), False)
-        if not (self._rare_at_ends(self.jumps) and self._rare_at_ends(home)):
-            return 0
-        large = self.jumps_in(self.states, 0.5)
-        offset = self._offset_of(self.jumps) or self._offset_of(home) or self._offset_of(large)
+        if self._rare_at_ends(self.jumps) and self._rare_at_ends(home):
+            large = self.jumps_in(self.states, 0.5)
+            offset = self._offset_of(self.jumps) or self._offset_of(home) or self._offset_of(large)
+        offset = offset or self._offset_of_starts()
         # A large first or last step is no reset. The log's own first and last rows tell which.
         away = self._distance(self.states, first)
         moved, kept = (np.median(away[shifted(self.ends, rows + 1)]) for rows in (offset, 0))
         natural = self.jumps[0] if offset > 0 else self.ends[-1]
         return 0 if natural or moved > 2 * kept else offset
+
+    def _offset_of_starts(self) -> int:
+        """Which neighbours of the ends lead to states like the log's first, as the ends do not."""
+        for offset in 1, -1:
+            resets = shifted(self.ends, offset)[:-1]
+            if not resets.any():
+                continue
+            box = self._box(offset)
+            if differ(self.states[:1], self.states[:1].clip(*box)):
+                continue
+            lands = lands_in(self.states, box)
+            # One state that every episode passes through at that row is a sign in itself.
+            missed = not lands[:-1][self.ends[:-1]].all() and not differ(box[0][None], box[1][None])
+            if (missed or self._rare_at_ends(lands)) and mostly(
+                lands[:-1][resets], lands[self.ordinary]
+            ):
+                return offset
+        return 0
+
+    def _box(self, offset: int = 0) -> tuple[Floats, Floats]:
+        """The range of the states with which episodes start, if their ends are moved so far."""
+        starts = np.nan_to_num(self.states[shifted(self.ends, offset + 1)])
+        margin = _gap(starts.max(axis=0), starts.min(axis=0)) / 4
+        return starts.min(axis=0) - margin, starts.max(axis=0) + margin
 
     def _rare_at_ends(self, sign: Bools) -> bool:
         return bool(sign[:-1][self.ends[:-1]].mean() <= 0.25)
@@ -125,13 +149,31 @@ class Moves:
         step = steps_since(self.ends)
         open_ = ~self.ends
         open_[-1] = False
-        reached = np.bincount(step[open_])
-        jumped = np.bincount(step[open_ & self.jumps], minlength=len(reached))
-        for length in np.flatnonzero(2 * jumped[1:] >= reached[1:])[:10] + 2:
+        for length in _lengths(step, open_, self.jumps):
             due = open_ & (step % length == length - 1)
             if self.resets_at(due) and self._forgets(due):
-                return int(length)
+                return length
+        if not self.ends[:-1].any():
+            return None
+        # A reset that moves the state no further than a step does may yet always lead to a start.
+        lands, lengths = lands_in(self.states, self._box()), step[self.ends] + 1
+        for sign, rows in (lands, open_ & ~shifted(lands, 1) & (step > 0)), (self._novel, open_):
+            for length in _lengths(step, rows, sign):
+                due = rows & (step % length == length - 1)
+                # Episodes that are all made of whole rounds of this length may really be longer.
+                rounds = not (lengths % length).any() and np.median(lengths) > length
+                if sign[due].mean() > 0.9 and mostly(sign[due], sign[rows & ~due]) and not rounds:
+                    return length
         return None
+
+    @property
+    def _novel(self) -> Bools:
+        """The rows after which the state changes by an amount that under 1 step in 500 shows."""
+        changes = np.diff(np.nan_to_num(self.states), axis=0)
+        if (changes % 1).any():
+            return np.zeros(len(self.states), dtype=bool)
+        _, kind, counts = np.unique(changes, axis=0, return_inverse=True, return_counts=True)
+        return np.append(counts[kind.ravel()] < len(changes) / 500, False)
 
     def _forgets(self, rows: Bools) -> bool:
         """Whether the columns that the flagged resets move are moved after these rows too.
@@ -152,13 +194,21 @@ class Moves:
         """
         if not self.resets_at(self.ends) or not (np.nan_to_num(self.states) % 1).any():
             return None
-        starts = np.nan_to_num(self.states[shifted(self.ends, 1)])
-        margin = _gap(starts.max(axis=0), starts.min(axis=0)) / 4 + self._scale
-        box = starts.min(axis=0) - margin, starts.max(axis=0) + margin
+        low, high = self._box()
+        box = low - self._scale, high + self._scale
         unflagged, lands = self.jumps & self.ordinary, lands_in(self.states, box)
         elsewhere = lands[self.ordinary & ~self.jumps]
         found = mostly(lands[unflagged], elsewhere) and self._forgets(unflagged & lands)
         return box if found else None
+
+
+def _lengths(step: Ints, rows: Bools, sign: Bools) -> list[int]:
+    """The first few lengths, from 2 up, at which at least half of some rows show a sign."""
+    reached = np.bincount(step[rows])
+    shown = np.bincount(step[rows & sign], minlength=len(reached))
+    return [int(last) + 1 for last in np.flatnonzero((2 * shown >= reached) & (shown > 0)) if last][
+        :10
+    ]
 
 
 def lands_in(states: Floats, box: tuple[Floats, Floats]) -> Bools:

@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 MAX_GOALS, MAX_VALUES = 1000, 20_000_000
 """Values are counted for at most this many goals, and this many values in all."""
 UPDATES, RATE = 3000, 0.005
-EXPECTILE, SHARPNESS, MAX_WEIGHT = 0.97, 10, 100
-"""The settings of implicit Q-learning. One step lost divides a weight by exp(SHARPNESS)."""
+EXPECTILE, SHARPNESS, MAX_WEIGHT = 0.97, 10, 5
+"""The settings of implicit Q-learning. One step lost divides a weight by exp(SHARPNESS). A value is
+nearly its best action's, so an advantage above 0 is mostly error, and earns little."""
 LAGS = 3
 """Under `final` and `return`, values see this many past steps, and so see delayed harms."""
 FLOOR = 0.05
@@ -84,7 +85,10 @@ def _counted(rows: WeightedRows) -> Floats | None:
 
 
 def _fitted(rows: WeightedRows) -> Floats:
-    """exp(advantage / temperature), from implicit Q-learning [2]_ on the chance of arriving."""
+    """exp(advantage / temperature), from implicit Q-learning [2]_ on the chance of arriving.
+
+    It is multiplied by the state's value, since no action is worth copying where all is lost.
+    """
     rng, inputs = np.random.default_rng(rows.seed), _Inputs(rows)
     sample = rng.integers(len(rows), size=4096)
     start = np.full(1, -2.0)
@@ -112,7 +116,8 @@ def _fitted(rows: WeightedRows) -> Floats:
     # Advantages below the usual standard error of the two critics' mean are noise.
     temperature = max(one_step / SHARPNESS, float(np.median(np.abs(first - second))) / 2)
     advantages = (first + second) / 2 - v
-    return np.asarray(np.exp(np.minimum(advantages / temperature, np.log(MAX_WEIGHT))))
+    preference = np.exp(np.minimum(advantages / temperature, np.log(MAX_WEIGHT)))
+    return np.asarray(preference * np.maximum(np.exp(v) - FLOOR, 1e-9))
 
 
 def _expectile(logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
