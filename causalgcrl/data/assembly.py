@@ -15,6 +15,8 @@ from causalgcrl.data.steps import Steps, sort_steps
 from causalgcrl.data.trajectories import Note, Trajectories
 from causalgcrl.errors import InputError, brief
 
+_IF_NOT = " If they mean something else, name the column in --categorical."
+
 
 def assemble(source: Source, table: pd.DataFrame, roles: Roles, continuous: bool) -> Trajectories:
     """Order the rows, decide which follow on from which, and add the logged final states."""
@@ -113,6 +115,14 @@ def _variables(
                 message = f"{name!r} holds labels: {brief(labels, 8)}."
                 steps.source.notes.append(Note(message, columns=(name,)))
             steps.note_alike(name, labels)
+        elif not steps.source.native and name not in roles["action"]:
+            for key in filter(None, (name, after)):
+                known = np.isfinite(values[key]).sum()
+                values[key], notes = cells.without_codes(key, values[key])
+                count = int(known - np.isfinite(values[key]).sum())
+                steps.source.notes.extend(
+                    Note(note + _IF_NOT, count, True, (key,)) for note in notes
+                )
     return values, categories
 
 

@@ -27,6 +27,10 @@ _CODE = re.compile(r"[0-9]+|[1-9][0-9]*\.[0-9]*[1-9]0*")
 _FEW_CODES = 64
 SUMMARY = re.compile(r"(?i)(grand )?totals?:?|sum|mean|average")
 """What names a last row that sums up the others."""
+MISSING_CODES = [
+    sign * (10**k - less) for sign in (1, -1) for k in range(2, 7) for less in (1, 2, 3)
+]
+"""Numbers such as 99, 998 and -999, which surveys and instruments write for a missing value."""
 MAX_LEVELS = 100_000
 """A discrete space with more values than this is coded by those that occur."""
 TEXT = pd.StringDtype("pyarrow")
@@ -129,6 +133,26 @@ def numbers(source: str, column: pd.Series) -> Floats:
     if words.any():
         raise refuse(source, column, words, "is not a number. Correct it or leave the cell empty.")
     return values
+
+
+def without_codes(name: object, values: Floats) -> tuple[Floats, list[str]]:
+    """A column of amounts with NaN for its missing-value codes, and a note if it had any.
+
+    A code is one of `MISSING_CODES` that recurs, further from the other values than those are from
+    each other, or that alone is negative.
+    """
+    if not (suspect := np.isin(values, MISSING_CODES)).any():
+        return values, []
+    others = values[np.isfinite(values) & ~suspect]
+    if not len(others) or (low := others.min()) == (high := others.max()):
+        return values, []
+    codes, counts = np.unique(values[suspect], return_counts=True)
+    apart = (np.maximum(low - codes, codes - high) > high - low) & (counts.sum() > 1)
+    if not len(codes := codes[apart | ((codes < 0) & (low >= 0))]):
+        return values, []
+    coded = np.isin(values, codes)
+    note = f"{name} has {coded.sum():,} codes such as {codes[0]:g}, which were read as missing."
+    return np.where(coded, np.nan, values), [note]
 
 
 def flags(source: str, column: pd.Series) -> Floats:

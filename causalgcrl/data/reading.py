@@ -1,5 +1,6 @@
 """Read a log, or a plain table, from wherever it is kept."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -20,6 +21,7 @@ from causalgcrl.files import PathLike
 MAX_STEPS = 1_200_000
 """Room for a million steps and their final states."""
 MAX_CELLS = 48_000_000
+MAX_WARNINGS = 5
 
 
 def read_trajectories(
@@ -101,6 +103,7 @@ def read_trajectories(
     -------
     Trajectories
         Nothing is imputed, and its `notes` count every row that was left out or not linked.
+        The first few faults among them are also logged as warnings.
 
     Raises
     ------
@@ -132,7 +135,10 @@ def read_trajectories(
         table = gather(
             chosen, chunks, roles, max_steps or min(MAX_STEPS, MAX_CELLS // len(roles.used)), seed
         )
-    return assemble(chosen, table, roles, bool(continuous))
+    log = assemble(chosen, table, roles, bool(continuous))
+    for note in [note for note in log.notes if note.fault][:MAX_WARNINGS]:
+        logging.getLogger(__name__).warning("%s: %s", log.source, note.message)
+    return log
 
 
 def read_table(path: PathLike, *, sheet: str | None = None) -> pd.DataFrame:

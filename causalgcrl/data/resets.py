@@ -1,5 +1,6 @@
 """What the states say about where episodes end: a reset moves them further than a step does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -146,25 +147,26 @@ class Moves:
 
     def time_limit(self) -> int | None:
         """The length after which episodes are reset without a flag, if there is one."""
-        step = steps_since(self.ends)
-        open_ = ~self.ends
-        open_[-1] = False
+        return min(self._time_limits(), default=None)
+
+    def _time_limits(self) -> Iterator[int]:
+        step, open_ = steps_since(self.ends), np.append(~self.ends[:-1], False)
         for length in _lengths(step, open_, self.jumps):
             due = open_ & (step % length == length - 1)
             if self.resets_at(due) and self._forgets(due):
-                return length
+                yield length
         if not self.ends[:-1].any():
-            return None
+            return
         # A reset that moves the state no further than a step does may yet always lead to a start.
         lands, lengths = lands_in(self.states, self._box()), step[self.ends] + 1
-        for sign, rows in (lands, open_ & ~shifted(lands, 1) & (step > 0)), (self._novel, open_):
+        away = open_ & ~shifted(lands, 1) & (step > 0)
+        for sign, rows, least in (lands, away, 0.9), (self._novel, open_, 0.5):
             for length in _lengths(step, rows, sign):
                 due = rows & (step % length == length - 1)
                 # Episodes that are all made of whole rounds of this length may really be longer.
                 rounds = not (lengths % length).any() and np.median(lengths) > length
-                if sign[due].mean() > 0.9 and mostly(sign[due], sign[rows & ~due]) and not rounds:
-                    return length
-        return None
+                if sign[due].mean() > least and mostly(sign[due], sign[rows & ~due]) and not rounds:
+                    yield length
 
     @property
     def _novel(self) -> Bools:

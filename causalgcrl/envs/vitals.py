@@ -125,6 +125,8 @@ def _vitals(
     """The named columns as numbers, or else the best-observed ones that change within stays."""
     import pandas as pd
 
+    from causalgcrl.data.cells import without_codes
+
     if columns:
         names = [_named(frame, name, source) for name in columns]
     else:  # A stray word in a column of numbers is a fault, and does not make it a text column.
@@ -132,6 +134,8 @@ def _vitals(
         numeric = frame.apply(pd.to_numeric, errors="coerce").count()
         names = list(frame.columns[2 * numeric > frame.count()])
     values = pd.DataFrame({name: _numbers(frame[name], source) for name in names}, frame.index)
+    for name in values:
+        values[name] = without_codes(name, values[name].to_numpy())[0]
     if not columns:
         varied = values.loc[:, values.groupby(stays).std().max() > 0]
         values = varied[varied.count().sort_values(ascending=False, kind="stable").index[:WIDTH]]

@@ -130,9 +130,9 @@ class Study:
             if (blank := rows & np.isnan(self.values[node])).any():
                 raise InputError(
                     f"{self.source}, {self.names.name or 'row'} {self.names[blank.argmax()]}:"
-                    f" {node} is blank ({blank.sum():,} in all), and the graph does not say why."
-                    f" Give it an indicator of its own under `missing`, as in"
-                    f' {{"{node}": seen}}, with edges from what causes the blanks.'
+                    f" {node} is blank or has a code such as 99 ({blank.sum():,} in all), and the"
+                    " graph does not say why. Give it an indicator of its own under `missing`,"
+                    f' as in {{"{node}": seen}}, with edges from what causes the blanks.'
                 )
 
 
@@ -245,11 +245,17 @@ def _units(
     def by_unit(name: str, values: Floats, step: int | None = None) -> Floats:
         return visits.at(table[name], values, step) if visits else values
 
+    coded: list[str] = []
+
     @cache
     def parsed(name: str, flag: bool, labelled: bool) -> tuple[Floats, tuple[str, ...]]:
         if flag:
             return cells.flags(source, table[name]), ()
-        return _variable(source, table[name], labelled)
+        column, names = _variable(source, table[name], labelled)
+        if not names:
+            column, found = cells.without_codes(name, column)
+            coded.extend(found)
+        return column, names
 
     def amounts(name: str | None, whole: bool) -> Floats:
         if name not in table:
@@ -277,7 +283,7 @@ def _units(
     if roles.cluster:
         codes, _ = codes_of(source, column_named(source, table, roles.cluster))
         cluster = by_unit(roles.cluster, codes.astype(float)).astype(int)
-    notes = layout_notes(table, places, visits)
+    notes = layout_notes(table, places, visits) + coded
     units = visits.names if visits else table.index
     known = table.attrs.get("value_labels", {})
     meanings = {node: known[name] for node, (name, *_) in places.items() if name in known}

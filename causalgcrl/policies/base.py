@@ -80,13 +80,21 @@ class Policy(ABC):
         -------
         ndarray of shape (episodes, action columns)
         """
-        self._need_fit()
-        if remaining is not None and not (isinstance(remaining, Integral) and remaining >= 1):
-            raise InputError(f"remaining is {remaining!r}. Count the actions left, from 1 up.")
-        past = self.schema_.history(history)
-        goals = self._goals(goal, len(past))
+        past, goals = self._checked(history, goal, remaining)
         chosen = self.act_encoded(past, goals, remaining, self._mask(mask, len(past)))
         return self.schema_.decode(chosen, self.schema_.action_names)
+
+    def out_of_reach(
+        self, history: History, goal: ArrayLike | None = None, remaining: int | None = None
+    ) -> Bools:
+        """The episodes whose goal the policy can tell that it will miss. Only `Planner` can.
+
+        Parameters
+        ----------
+        history, goal, remaining
+            As in `act`.
+        """
+        return self._out_of_reach(*self._checked(history, goal, remaining), remaining)
 
     def act_encoded(
         self,
@@ -144,6 +152,19 @@ class Policy(ABC):
         self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
     ) -> Floats:
         """Encoded actions. If they are discrete, each is among its row of `allowed`."""
+
+    def _out_of_reach(self, history: History, goals: Floats | None, remaining: int | None) -> Bools:
+        return np.zeros(len(history), dtype=bool)
+
+    def _checked(
+        self, history: History, goal: ArrayLike | None, remaining: int | None
+    ) -> tuple[History, Floats | None]:
+        """A user's histories and goals, encoded."""
+        self._need_fit()
+        if remaining is not None and not (isinstance(remaining, Integral) and remaining >= 1):
+            raise InputError(f"remaining is {remaining!r}. Count the actions left, from 1 up.")
+        past = self.schema_.history(history)
+        return past, self._goals(goal, len(past))
 
     @contextmanager
     def _fitting(self, data: Any, columns: dict[str, Any]) -> Iterator[Trajectories]:

@@ -51,7 +51,8 @@ def recommend(
     DataFrame
         A row for each episode: `episode`, `step`, the action's columns, `supported` and `note`.
         An action is not supported where the state is missing, or lies beyond all in the policy's
-        log. An episode that is over, or has no choice, gets no action.
+        log, or where the policy can tell that its target is out of reach. An episode that is over,
+        or has no choice, gets no action.
     """
     if isinstance(policy, str | os.PathLike):
         policy = load_policy(policy)
@@ -71,6 +72,8 @@ def recommend(
         history = History(log.states[rows], log.actions[rows[:, :-1]])
         aims = None if goals is None else goals[here]
         actions[here] = policy.act_encoded(history, aims, horizon and horizon - t)
+        hopeless = policy._out_of_reach(history, aims, horizon and horizon - t)
+        notes[here[hopeless]] = "the target is out of reach, and this comes nearest"
     strange = policy.support_.unfamiliar(carried(log.states, log.episode)[last])
     for j, name in reversed(list(enumerate(schema.state_names))):
         notes[acting & strange[:, j]] = f"{name} is missing, or unlike any in the policy's log"

@@ -26,8 +26,8 @@ def search(
     """
     (n, width), half = low.shape, candidates // 2
     points = _spread(2 * candidates + rounds * half, width)
+    tried = covering(low, high, 2 * candidates)
     low, high = low[:, None], high[:, None]
-    tried: Floats = low + (high - low) * (1.2 * points[: 2 * candidates] - 0.1)
     best, least = low[:, 0].copy(), np.full(n, np.inf)
     for turn in range(rounds):
         if turn:
@@ -40,6 +40,12 @@ def search(
         better = costs[winner] < least
         best[better], least[better] = tried[winner][better], costs[winner][better]
     return best
+
+
+def covering(low: Floats, high: Floats, count: int) -> Floats:
+    """Points, (n, count, k), that cover each of n boxes, its faces included."""
+    shares = (1.2 * _spread(count, low.shape[1]) - 0.1).clip(0, 1)
+    return np.asarray(low[:, None] + (high - low)[:, None] * shares)
 
 
 def straying(points: Floats, low: Floats, high: Floats) -> Floats:

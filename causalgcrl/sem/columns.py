@@ -31,7 +31,10 @@ def node_values(
         if steps and (times := visits.step.max()) != (last := _last_step(graph)):
             cure = "Match them with --horizon, or drop steps from the table."
             raise InputError(f"the table has {times:,} times and the graph {last:,} steps. {cure}")
-    numbers = {name: _numbers(table, name) for name in {p.column for p in places.values()}}
+    numbers, codes = {}, []
+    for name in dict.fromkeys(place.column for place in places.values()):
+        numbers[name], notes = cells.without_codes(name, _numbers(table, name))
+        codes += notes
     found = {
         node: pd.Series(visits.at(table[name], numbers[name], step) if visits else numbers[name])
         for node, (name, step, _) in places.items()
@@ -49,7 +52,7 @@ def node_values(
     idle = idle_indicators(graph)
     values = pd.DataFrame({node: found[node] for node in measured if node not in idle})
     _refuse_biased_rows(graph, values)
-    values.attrs["notes"] = layout_notes(table, places, visits)
+    values.attrs["notes"] = layout_notes(table, places, visits) + codes
     if coded := sorted(numbers.keys() & table.attrs.get("categorical", ())):
         cure = "Code a category that has no order as columns of 0 and 1."
         values.attrs["notes"].append(f"The codes of {brief(coded)} were fitted as amounts. {cure}")

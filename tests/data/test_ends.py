@@ -119,6 +119,42 @@ def test_reset_steps_under_the_next_episode_s_id_are_unlinked(said):
     assert (log.rewards[log.transitions] == 1).all() and "resets" in said(log, fault=True)
 
 
+def lake(limit=12):
+    """Random walks on FrozenLake, where a reset moves the cell no further than a step does."""
+    env, rng, rows = (
+        gymnasium.make("FrozenLake-v1", max_episode_steps=limit),
+        np.random.default_rng(0),
+        [],
+    )
+    state, _ = env.reset(seed=0)
+    for action in rng.integers(4, size=3000):
+        after, reward, terminal, timeout, _ = env.step(action)
+        rows.append((state, action, reward, after, terminal, timeout and not terminal))
+        state = env.reset()[0] if terminal or timeout else after
+    arrays = dict(zip(NAMES, map(np.array, zip(*rows, strict=True)), strict=True))
+    return without(arrays, "next_observations")
+
+
+@pytest.mark.parametrize("damage", ["late", "no timeouts"])
+def test_resets_are_told_by_where_they_land(damage):
+    arrays = lake()
+    lengths = lengths_of(read_trajectories(arrays))
+    for key in "terminals", "timeouts":
+        if damage == "late":
+            arrays[key] = np.append(False, arrays[key][:-1])
+        elif key == "timeouts":
+            del arrays[key]
+    assert lengths_of(read_trajectories(arrays))[:-1] == lengths[:-1]
+
+
+def test_an_episode_past_the_time_limit_is_reported_aloud(said, caplog):
+    arrays = lake()
+    assert not said(read_trajectories(arrays), fault=True)
+    arrays["terminals"][np.flatnonzero(arrays["terminals"])[::10]] = False
+    read_trajectories(arrays)
+    assert "outlasts the time limit of 12 steps" in caplog.text
+
+
 def sound_states(kind, rng, step):
     noise = rng.normal(size=(len(step), 2))
     walk = pd.DataFrame(noise).groupby(np.cumsum(step == 0)).cumsum().to_numpy()

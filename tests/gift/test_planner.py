@@ -1,6 +1,7 @@
 """The planner: its inference, its search and the limits that the log sets."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -10,6 +11,7 @@ from scipy import stats
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.gift import Planner
+from causalgcrl.policies import recommend
 from causalgcrl.policies.deep.windows import Windows
 from causalgcrl.policies.scaling import LevelScaling
 from causalgcrl.policies.search import search
@@ -39,6 +41,15 @@ def test_it_spreads_the_change_over_the_steps_that_remain(drip):
     planner = fitted(drip.log())
     doses = [planner.act(drip.at(100), 101.5, remaining)[0, 0] for remaining in (1, 3)]
     assert doses == pytest.approx([45, 35], abs=1.5)
+
+
+def test_it_says_when_the_target_is_out_of_reach(drip):
+    planner, goals = fitted(drip.log()), [95, 101.5, 105]  # A step moves the level by 2 at most.
+    reach = [planner.out_of_reach(drip.at(100, 100, 100), goals, left).tolist() for left in (1, 4)]
+    assert reach == [[True, False, True], [False] * 3]
+    today = pd.DataFrame({"episode": [1, 2], "s0": [100, 104]})
+    advice = recommend(planner, today, target=105, horizon=1)
+    assert advice.supported.tolist() == [False, True] and "out of reach" in advice.note[0]
 
 
 def test_it_infers_each_patients_sensitivity():

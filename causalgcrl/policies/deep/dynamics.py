@@ -93,6 +93,11 @@ class Dynamics(HistoryNetwork):
 
         It counts the doubt in the last step only, since replanning corrects the earlier ones.
         """
+        mean, variance = self.forecast(state, actions, steps)
+        return ((mean - goal[:, None]).square() + variance).sum(2)
+
+    def forecast(self, state: State, actions: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        """The outcomes' mean and their last step's variance, both (n, candidates, outcomes)."""
         # For one patient the time goes into calling torch, so this is `predict` with all that is
         # the same at every step done first.
         (n, count, _), g = actions.shape, self.n_outcomes
@@ -122,7 +127,7 @@ class Dynamics(HistoryNetwork):
             levels = levels.addcmul(changes.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE), stride)
         doubt = (basis.transpose(1, 2) @ whiten.mT).square().sum(3).mT
         variance = (doubt + _positive(spread).view(n, count, g).square()) * stride[:g].square()
-        return ((levels[:, :g].view(n, count, g) - goal[:, None]).square() + variance).sum(2)
+        return levels[:, :g].view(n, count, g), variance
 
 
 def _positive(free: Tensor) -> Tensor:

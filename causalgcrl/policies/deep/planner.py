@@ -12,8 +12,9 @@ from causalgcrl.data.history import History
 from causalgcrl.policies.deep.dynamics import Dynamics
 from causalgcrl.policies.deep.learner import Learner
 from causalgcrl.policies.deep.network import State
+from causalgcrl.policies.deep.windows import MEMORY
 from causalgcrl.policies.scaling import LevelScaling
-from causalgcrl.policies.search import search, straying
+from causalgcrl.policies.search import covering, search, straying
 
 UNTIMED = 3
 """The steps in which to reach a goal that has no deadline."""
@@ -28,6 +29,7 @@ class Planner(Learner[Dynamics]):
     Its forecasts chain a one-step model of the whole state, which is the g-formula at the model's
     means. No goal enters that model, so it conditions on no descendant of the next state. It
     tries only actions that lie near logged ones, and in the range logged after similar histories.
+    Where none would arrive it gets as near as it can, and `out_of_reach` and `recommend` say so.
 
     Parameters
     ----------
@@ -72,14 +74,32 @@ class Planner(Learner[Dynamics]):
         return self.network_.summarise(features, known)
 
     def decide(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
-        def allow(actions: Floats) -> Floats:
-            if not self.supported:
-                return actions
-            return self.scaling_.to_unit(self.support_.project(self.scaling_.from_unit(actions)))
-
         cost = partial(self._cost, state, goal, remaining)
         count = self.candidates * self.network_.n_actions
-        return search(cost, *self._usual(state), allow=allow, candidates=count, rounds=self.rounds)
+        return search(
+            cost, *self._usual(state), allow=self._allow, candidates=count, rounds=self.rounds
+        )
+
+    def _allow(self, actions: Floats) -> Floats:
+        if not self.supported:
+            return actions
+        return self.scaling_.to_unit(self.support_.project(self.scaling_.from_unit(actions)))
+
+    @torch.inference_mode()
+    def _out_of_reach(self, history: History, goals: Floats | None, remaining: int | None) -> Bools:
+        return self._apply(self._shortfall, history, goals, remaining) > 0
+
+    def _shortfall(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
+        """How far the goal lies beyond two standard deviations of every action's forecast."""
+        if self.schema_.action_table is None:
+            tried = self._allow(covering(*self._usual(state), 16 * self.network_.n_actions))
+        else:
+            tried = np.tile(self.scaling_.to_unit(self.schema_.action_table), (len(goal), 1, 1))
+        steps = min(remaining or MEMORY, MEMORY)
+        mean, variance = self.network_.forecast(state, torch.as_tensor(tried).to(goal), steps)
+        margin = 2 * (steps * variance).sqrt()
+        beyond = torch.maximum((mean - margin).amin(1) - goal, goal - (mean + margin).amax(1))
+        return beyond.amax(1).cpu().numpy()
 
     def _costs(self, state: State, goal: Tensor, remaining: int | None) -> Floats:
         """The cost of each discrete action."""
