@@ -6,6 +6,8 @@ Columns are indexed by the file's row numbers, so that each refusal can name its
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import compress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from causalgcrl.arrays import Floats, Ints
-from causalgcrl.errors import InputError
+from causalgcrl.errors import InputError, brief
 
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "#N/A", r"\N")
 """What stands for a missing value in any column."""
@@ -178,6 +180,14 @@ def labels(column: pd.Series) -> tuple[Ints, tuple[str, ...]]:
     order = pd.DataFrame({"value": values, "name": names}).sort_values(["value", "name"])
     known = pd.Index(order["name"].dropna().unique())
     return np.append(known.get_indexer(names), -1)[codes], tuple(known)
+
+
+def look_alike(name: object, labels: tuple[str, ...]) -> list[str]:
+    """A note on the labels that differ only in letter case, width or a final full stop, if any."""
+    keys = pd.Index([normalize("NFKC", label).casefold().rstrip(".") for label in labels])
+    alike = list(compress(labels, keys.duplicated(keep=False)))
+    note = f"{name!r} has labels that look alike but were kept apart: {brief(alike)}."
+    return [note] if alike else []
 
 
 def identifiers(column: pd.Series) -> pd.Series:

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -48,9 +46,7 @@ class Steps:
 
     def note_alike(self, column: str, labels: tuple[str, ...]) -> None:
         """Name the labels that differ only in letter case, width or a final full stop."""
-        keys = pd.Index([normalize("NFKC", label).casefold().rstrip(".") for label in labels])
-        if alike := list(compress(labels, keys.duplicated(keep=False))):
-            message = f"{column!r} has labels that look alike but were kept apart: {brief(alike)}."
+        for message in cells.look_alike(column, labels):
             self.source.notes.append(Note(message, fault=True, columns=(column,)))
 
 

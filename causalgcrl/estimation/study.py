@@ -245,16 +245,18 @@ def _units(
     def by_unit(name: str, values: Floats, step: int | None = None) -> Floats:
         return visits.at(table[name], values, step) if visits else values
 
-    coded: list[str] = []
+    remarks: list[str] = []
 
     @cache
     def parsed(name: str, flag: bool, labelled: bool) -> tuple[Floats, tuple[str, ...]]:
         if flag:
             return cells.flags(source, table[name]), ()
         column, names = _variable(source, table[name], labelled)
-        if not names:
+        if names:
+            remarks.extend(cells.look_alike(name, names))
+        else:
             column, found = cells.without_codes(name, column)
-            coded.extend(found)
+            remarks.extend(found)
         return column, names
 
     def amounts(name: str | None, whole: bool) -> Floats:
@@ -283,7 +285,7 @@ def _units(
     if roles.cluster:
         codes, _ = codes_of(source, column_named(source, table, roles.cluster))
         cluster = by_unit(roles.cluster, codes.astype(float)).astype(int)
-    notes = layout_notes(table, places, visits) + coded
+    notes = layout_notes(table, places, visits) + remarks
     units = visits.names if visits else table.index
     known = table.attrs.get("value_labels", {})
     meanings = {node: known[name] for node, (name, *_) in places.items() if name in known}

@@ -49,3 +49,8 @@ def test_a_study_s_code_is_a_blank():
     assert first == second
     with pytest.raises(cg.InputError, match="code such as 99"):
         cg.estimate(cg.build_graph(["X -> Y"]), "E[Y | do(X=1)]", coded)
+
+
+def test_a_study_s_labels_that_look_alike_are_named():
+    table = pd.DataFrame({"X": ["low", "high", "High"] * 40, "Y": np.arange(120) % 7})
+    assert "look alike" in str(cg.estimate(cg.build_graph(["X -> Y"]), "E[Y | do(X=low)]", table))
