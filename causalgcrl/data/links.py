@@ -68,9 +68,7 @@ def note_ends(steps: Steps, roles: Roles, unflagged: Bools, timeout: Bools | Non
         counts = np.bincount(step[timeout])
         if counts.max() >= max(FEWEST_TIMEOUTS, counts.sum() / 2):
             last = counts.argmax()  # The row after it may hold a final state.
-            lost = (
-                f"An episode outlasts the time limit of {last + 1:,} steps, so an end flag was lost"
-            )
+            lost = f"An episode outlasts the time limit of {last + 1:,} steps, so a flag was lost"
             steps.note(step == last + 2, lost)
     if not roles["timeout"] and not roles.following:
         message = (

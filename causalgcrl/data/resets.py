@@ -114,9 +114,8 @@ class Moves:
             lands = lands_in(self.states, box)
             # One state that every episode passes through at that row is a sign in itself.
             missed = not lands[:-1][self.ends[:-1]].all() and not differ(box[0][None], box[1][None])
-            if (missed or self._rare_at_ends(lands)) and mostly(
-                lands[:-1][resets], lands[self.ordinary]
-            ):
+            telling = missed or self._rare_at_ends(lands)
+            if telling and mostly(lands[:-1][resets], lands[self.ordinary]):
                 return offset
         return 0
 
@@ -165,8 +164,15 @@ class Moves:
                 due = rows & (step % length == length - 1)
                 # Episodes that are all made of whole rounds of this length may really be longer.
                 rounds = not (lengths % length).any() and np.median(lengths) > length
-                if sign[due].mean() > least and mostly(sign[due], sign[rows & ~due]) and not rounds:
+                shown = sign[due].mean() > least and mostly(sign[due], sign[rows & ~due])
+                if shown and not rounds and self._moves_as_resets(due):
                     yield length
+
+    def _moves_as_resets(self, rows: Bools) -> bool:
+        """Whether every column moves after these rows at least half as far as after the ends."""
+        steps = _gap(self.states[:-1], self.states[1:])
+        here, flagged = (steps[marks[:-1]].mean(axis=0) for marks in (rows, self.ends))
+        return bool((2 * here >= flagged).all())
 
     @property
     def _novel(self) -> Bools:
@@ -208,9 +214,8 @@ def _lengths(step: Ints, rows: Bools, sign: Bools) -> list[int]:
     """The first few lengths, from 2 up, at which at least half of some rows show a sign."""
     reached = np.bincount(step[rows])
     shown = np.bincount(step[rows & sign], minlength=len(reached))
-    return [int(last) + 1 for last in np.flatnonzero((2 * shown >= reached) & (shown > 0)) if last][
-        :10
-    ]
+    lengths = np.flatnonzero((2 * shown >= reached) & (shown > 0)) + 1
+    return [int(length) for length in lengths[lengths > 1][:10]]
 
 
 def lands_in(states: Floats, box: tuple[Floats, Floats]) -> Bools:

@@ -12,6 +12,8 @@ from causalgcrl.learners.network import Network, squared
 from causalgcrl.models.preparing import held_out
 
 MEMBERS = 5
+MAX_UPDATES, FEWEST_SWEEPS = 100_000_000, 30
+"""A stage's table looks ahead only as many steps as this many updated values allow."""
 
 Stage = tuple[Ints, Ints, int]
 """A stage's rows, those of them to learn from, and its number of steps."""
@@ -100,7 +102,8 @@ def counted_values(
         paid, place, share = _outcomes(backups, rows[first], levels)
         place += node[rows[first] + 1, None] * values.shape[1]
         onward = backups.discount * ~backups.ends[rows[first], None]
-        for _ in range(length):
+        affordable = max(MAX_UPDATES // (place.size + size * shape[2]), FEWEST_SWEEPS)
+        for _ in range(min(length, affordable)):
             below, above = values.take(place), values.take(place + 1)
             targets = paid + onward * (below + share * (above - below))
             q = ((counts @ targets + targets.min()) / (tries + 1)).reshape(shape)

@@ -36,9 +36,9 @@ class FQI(StagedPolicy):
     ----------
     learner : str or estimator
         A name in `causalgcrl.learners.LEARNERS`, or any scikit-learn regressor, for each stage and
-        action. `auto` is a table where states recur. Elsewhere it is boosting, unless the
-        horizon is longer than `sweeps` and early endings alone decide the return.
-        Then small networks make one step of improvement on the behaviour policy.
+        action. `auto` is a table where states recur. Elsewhere it is boosting, unless the horizon
+        is longer than `sweeps` and early endings alone decide the return. Then small networks
+        make one step of improvement on the behaviour policy.
     relabel : {"final", "future", "episode", "random", "return"}
         What success is: ending at the goal under `final`, earning it under `return`, and otherwise
         reaching it after any step.
@@ -174,9 +174,9 @@ class FQI(StagedPolicy):
             goals = goals - (returns(data)[data.episode, None] - expected_goals(data, "return"))
         elif goals is not None:
             goals = carried(goals, data.episode)
-        whole = (
-            data.states if goals is None or earning else np.hstack([data.states, goals.round(9)])
-        )
+        whole = data.states
+        if goals is not None and not earning:
+            whole = np.hstack([whole, goals.round(9)])
         counts = not self.history and self._countable(whole)
         self.index_ = StateIndex(whole) if counts else None
         if goals is not None and self.index_ is None:
