@@ -71,7 +71,7 @@ class Runner:
         task: Task,
         jobs: Sequence[Job],
         *,
-        version: int = 1,
+        version: int | Callable[[Job], int] = 1,
         seconds: Callable[[Job], float] | None = None,
     ) -> pd.DataFrame:
         """The rows that `task(**job)` returns, each beside its job's settings, in `jobs`' order.
@@ -83,12 +83,13 @@ class Runner:
             so it may move to another module.
         jobs : sequence of dict
             Its keywords for each job.
-        version : int
-            Raise it whenever the task's results change.
+        version : int or function
+            Raise it whenever the task's results change. A function gives each job's own.
         seconds : function, optional
             Guesses a job's cost on one core, for the time estimate.
         """
-        named = {_dump([task.__name__, version, job]): job for job in jobs}
+        version_of = version if callable(version) else lambda _: version
+        named = {_dump([task.__name__, version_of(job), job]): job for job in jobs}
         with self._store() as store:
             stored = store.execute("SELECT job, rows FROM jobs_v1")
             saved = {key: rows for job, rows in stored if (key := MODULE.sub("", job)) in named}

@@ -56,6 +56,8 @@ def test_only_identical_jobs_are_reused(tmp_path):
     assert runner.run(task, [{"seed": 1, "scale": 5.0}]).x.tolist() == [5]
     runner.run(task, JOBS[:1], version=2)
     assert calls == [0, 1, 2, 3, 1, 0]
+    runner.run(task, JOBS[:3], version=lambda job: 3 if job["seed"] == 2 else 1)
+    assert calls[6:] == [2]
     assert len(Runner(tmp_path, minutes=0).run(task, JOBS)) == 4
 
 

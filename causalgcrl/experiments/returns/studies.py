@@ -21,12 +21,14 @@ SECONDS = {
     "glm": (0.02, 0.015),
     "gam": (0.06, 0.06),
     "boosting": (0.4, 0.2),
-    "super_learner": (8.0, 10.0),
+    "super_learner": (1.0, 1.5),
     "mlp": (4.0, 70.0),
     "mlp_dropout": (4.0, 80.0),
     "train": (8.0, 1.1),
 }
 """A job's time on one core of an AMD EPYC: a fixed part, and one for every 1,000 episodes."""
+VERSIONS = {"super_learner": 2}
+"""Raise a learner's from 1 whenever its results change, so that its saved jobs are run again."""
 MAX_JOBS = 1_000_000
 MAX_EPISODES = 1_000_000
 
@@ -121,7 +123,7 @@ def reproduce_returns(
     ]
     # The GLM goes first and the rest by iteration, so that a run cut short is balanced.
     jobs.sort(key=lambda job: job["learner"] != "glm")
-    runs = runner.run(tasks.curves, jobs, seconds=_seconds)
+    runs = runner.run(tasks.curves, jobs, version=_version, seconds=_seconds)
     if runs.empty:
         raise InputError("No job finished, so there is nothing to report. Allow more --minutes.")
     shortfall = experts = pd.DataFrame()
@@ -143,6 +145,10 @@ def reproduce_returns(
     )
     _write(tables, Path(out))
     return tables
+
+
+def _version(job: Job) -> int:
+    return VERSIONS.get(job["learner"], 1)
 
 
 def _seconds(job: Job) -> float:
