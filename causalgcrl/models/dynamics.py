@@ -63,6 +63,7 @@ class FittedModel(Simulator[Ints]):
         self.goal_names = data.goal_names
         self.goal_columns = [data.state_names.index(name) for name in data.goal_names]
         scored = goal.strategy != "return" and goal.kind != "mean_return"
+        self._aims = goal.targets(data) if scored and data.desired is None else data.desired
         self.drivers = drivers(data, data.goal_names if scored else (), rng)
         self.features = Features(
             data, step=True, lags=LAGS, means=True, responses=True, only=self.drivers
@@ -256,10 +257,10 @@ class FittedModel(Simulator[Ints]):
         self.features.means = any(name.startswith(("mean", "first")) for name in names)
 
     def _aim(self, states: Floats, rows: Ints) -> Floats | None:
-        """Where the logged goal lies from some states, which rewards and actions may depend on."""
-        if self.data.desired is None or self.goal.tolerance is None:
+        """Where the goal lies from some states, which rewards, endings and actions may follow."""
+        if self._aims is None or self.goal.tolerance is None:
             return None
-        achieved, desired = states[:, self.goal_columns], np.nan_to_num(self.data.desired[rows])
+        achieved, desired = states[:, self.goal_columns], np.nan_to_num(self._aims[rows])
         distance = self.goal.distance(achieved, desired)[:, None]
         return np.arcsinh(np.hstack([(desired - achieved) / self.goal.tolerance, distance]))
 
