@@ -9,7 +9,7 @@ import numpy as np
 
 from causalgcrl.arrays import Floats
 from causalgcrl.models.dynamics import FittedModel
-from causalgcrl.models.means import MAX_FITTED, ridge, typical_size
+from causalgcrl.models.linear import MAX_FITTED, ridge, typical_size
 
 THRESHOLD = 0.2
 """The largest remaining bias that passes, in standard deviations of the outcome."""
@@ -21,15 +21,15 @@ def remaining_bias(model: FittedModel) -> float:
     part = model.next_state and model.next_state.part
     if not part or model.data.propensity is not None:
         return 0.0
-    if not any(name.endswith("state") or name.startswith("change") for name in part.names[1:]):
+    if not part.remembers:
         return 0.0
     rows = model.rows.where(np.isin(model.rows.index, part.index))
     free = np.flatnonzero(~model.forced[rows.index])[:MAX_FITTED]
     blocks = {name: block[free] for name, block in rows.blocks.items()}
     state, size = blocks.pop("state"), typical_size(part.targets)
     outcomes = np.nan_to_num(part.targets[free] / size).clip(-8, 8)
-    mean = part.models[0].mean
-    expected = mean(part.inputs(rows.blocks, rows.actions)[free]) / size if mean else 0
+    mixture = part.models[0].mixture
+    expected = mixture.expected[free] / size if mixture else 0
     unexplained = (outcomes - expected).var(axis=0)
     known = [np.ones((len(free), 1)), state, state**2, np.tanh(2 * state), blocks.pop("step")]
     actions = model.features.actions(model.data.actions[rows.index[free]])

@@ -94,8 +94,7 @@ class Simulated:
 
     def assumptions(self) -> list[str]:
         """What the estimates take on trust."""
-        names = {name for part in self.model.parts for name in part.names} - {"state", "step"}
-        if not names:
+        if not self.model.remembers:
             return [_unconfounded(self.model.data), "The state and the action decide what follows."]
         return [
             _unconfounded(self.model.data),

@@ -23,7 +23,7 @@ from causalgcrl.evaluation.straying import Straying
 from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.network import Network, squared
 from causalgcrl.models.donors import TREES
-from causalgcrl.models.dynamics import NOBODY, Draw
+from causalgcrl.models.dynamics import NOBODY, Draw, Latent
 from causalgcrl.models.part import Blocks
 from causalgcrl.models.progress import Tracked
 
@@ -74,7 +74,7 @@ class Trial(Tracked):
         """The success and the return of `n` simulated episodes."""
         model, self.rng = self.model, np.random.default_rng(self.seed + 1)
         n = n or int(np.clip(STEPS // model.horizon, FEWEST, MOST))
-        starts = rollout(self, n, self, seed=self.seed).hidden
+        starts = rollout(self, n, self, seed=self.seed).hidden.rows
         outcomes = np.column_stack([self.progress.met, self.progress.earned])
         models = max(len(part.models) for part in model.parts) if model.parts else 1
         if not self.traced:
@@ -103,10 +103,10 @@ class Trial(Tracked):
             measures.append(Measure(outcome.mean(), influence, outcome, models, exposure=exposure))
         return measures
 
-    def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
+    def start(self, n: int, rng: Rng) -> tuple[Floats, Latent]:
         states, _ = super().start(n, rng)
         self.first = np.hstack([self.model.features.states(states), self.progress.features(states)])
-        return states, self.rows
+        return states, self.hidden
 
     def act(
         self, history: History, goal: Floats | None = None, remaining: int | None = None
@@ -115,18 +115,18 @@ class Trial(Tracked):
         if progress.ended.all():
             return history.actions[:, -1]
         if self.policy is None:
-            return model.behavior(history, self.rows, self.rng)[0]
+            return model.behavior(history, self.hidden, self.rng)[0]
         actions = self.policy(history, progress.asked, remaining or 1)
         actions, free = self.unless_forced(history, actions, self.rng)
         if self.straying:
             self.straying.watch(history, actions, free & ~progress.settled)
         return actions
 
-    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+    def step(self, history: History, hidden: Latent, actions: Floats, rng: Rng) -> Transition:
         running = np.flatnonzero(~self.progress.ended)
         if not len(running):
             return Transition(history.states[:, -1], np.zeros(len(history)))
-        blocks = self.model.features.current_blocks(history)
+        blocks = self.model.blocks(history)
         draws = self.model.draw(history, blocks, hidden, actions, rng, rivals=self.traced)
         if self.traced:
             self.trace.append([self._branch(history, blocks, actions, d, running) for d in draws])
@@ -144,6 +144,8 @@ class Trial(Tracked):
             columns.append(state - blocks["state"])
             columns += [blocks[name] for name in model.next_state.part.names[1:]]
             columns.append(model.action_features(actions))
+        if model.remembers:
+            columns += draw.memories
         return _Branch(
             running,
             np.hstack(columns, dtype=np.float32)[running],

@@ -4,7 +4,7 @@ scikit-learn's has neither a choice of loss nor missing targets, and at this siz
 torch's costs several times as much.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any, Self
@@ -13,26 +13,21 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import expit, log_softmax
 
-from causalgcrl.arrays import Bools, Floats, Rng
+from causalgcrl.arrays import Bools, Floats, Ints, Rng
 
 Loss = Callable[[Floats, Any], tuple[Floats, Floats]]
 """From outputs and targets: each row's loss, and its gradient in the outputs."""
-BATCH = 256
+BATCH, MAX_SCORED = 256, 4096
 CHECKS = 8
 """How often a fit scores the held-out rows."""
+DECAY, LASSO, AVERAGED = 0.1, 0.25, 50
+"""A sparse fit's weight decay, its penalty on each input, and the updates that it averages."""
 
 
 def squared(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Half the squared error. A target of NaN costs nothing."""
     errors = np.where(np.isnan(targets), 0, outputs - targets)
     return (errors**2).sum(axis=1) / 2, errors
-
-
-def robust(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """The pseudo-Huber loss, which rare jumps cannot dominate."""
-    errors = np.where(np.isnan(targets), 0, outputs - targets)
-    size = np.sqrt(1 + errors**2)
-    return (size - 1).sum(axis=1), errors / size
 
 
 def logistic(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -44,6 +39,12 @@ def categorical(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Cross-entropy of indicators, given logits."""
     logs = log_softmax(outputs, axis=1)
     return -(targets * logs).sum(axis=1), np.exp(logs) - targets
+
+
+def mean_gradient(outputs: Floats, targets: Any, loss: Loss, weights: Floats | None) -> Floats:
+    """The gradient of the weighted mean loss in the outputs."""
+    delta = loss(outputs, targets)[1].astype(np.float32, copy=False) / len(outputs)
+    return delta if weights is None else delta * weights[:, None].astype(np.float32, copy=False)
 
 
 class Network:
@@ -91,28 +92,40 @@ class Network:
         weights: Floats | None = None,
         updates: int = 600,
         rate: float = 0.01,
+        sparse: bool = False,
     ) -> Self:
         """Train by Adam, and keep the weights that do best on the `held` rows, untrained included.
 
-        That loss is kept as `score`, and the one at the start as `untrained`.
+        Their loss at the start and at each check is kept as `scores`. A `sparse` fit adds weight
+        decay and a group lasso on the inputs, and averages its last weights.
         """
         share = np.ones(len(inputs)) if weights is None else weights / weights.mean()
         share, targets = share.astype(np.float32), targets.astype(np.float32)
         train = np.flatnonzero(~held) if not held.all() else np.arange(len(held))
-        test = rng.permutation(np.flatnonzero(held) if held.any() else train)[:4096]
+        test = self._scored(np.flatnonzero(held) if held.any() else train, inputs, rng)
+        batches = self._batches(train, inputs, rng)
+        # An idle input's pull on Adam is about this, as a share of the noise in a batch.
+        lasso = LASSO * min(BATCH / len(train), 0.25) ** 0.5
 
         def score() -> float:
             return float(np.mean(share[test] * loss(self(inputs[test]), targets[test])[0]))
 
-        self.score = self.untrained = score()
-        best, optimizer = self.weights.copy(), Adam(self)
-        for update in range(1, updates + 1):
-            rows = train[rng.integers(len(train), size=BATCH)]
+        self.scores = [score()]
+        best, average, optimizer = self.weights.copy(), self.weights.copy(), Adam(self)
+        for update, rows in zip(range(1, updates + 1), batches, strict=False):
             decayed = rate * min(update / 20, 1.5 * (1 - update / (updates + 1)), 1)
             optimizer.step(inputs[rows], targets[rows], loss, decayed, share[rows])
-            if not update % max(updates // CHECKS, 1) and (now := score()) < self.score:
-                self.score, best = now, self.weights.copy()
-        self.weights = best
+            if sparse:
+                self._shrink(decayed * DECAY, decayed * lasso)
+                average += (self.weights - average) / AVERAGED
+            if not update % max(updates // CHECKS, 1):
+                latest = self.weights.copy()
+                self.weights[:] = average if sparse else latest
+                self.scores.append(score())
+                if self.scores[-1] < min(self.scores[:-1]):
+                    best = self.weights.copy()
+                self.weights[:] = latest
+        self.weights[:] = best
         return self
 
     @classmethod
@@ -140,10 +153,28 @@ class Network:
 
     def gradient(self, inputs: Floats, targets: Any, loss: Loss, weights: Floats | None) -> Floats:
         """The gradient of the mean loss, by backpropagation."""
-        outputs, seen, slopes = self._forward(inputs)
-        delta = loss(outputs, targets)[1].astype(np.float32, copy=False) / len(inputs)
-        if weights is not None:
-            delta *= weights[:, None]
+        outputs, *trace = self._forward(inputs)
+        return self._backward(mean_gradient(outputs, targets, loss, weights), *trace)[0]
+
+    def _scored(self, rows: Ints, inputs: Floats, rng: Rng) -> Ints:
+        return rng.permutation(rows)[:MAX_SCORED]
+
+    def _batches(self, rows: Ints, inputs: Floats, rng: Rng) -> Iterator[Ints]:
+        while True:
+            yield rows[rng.integers(len(rows), size=BATCH)]
+
+    def _shrink(self, decay: float, lasso: float) -> None:
+        layers = self._layers(self.weights)
+        for matrix, _ in layers:
+            matrix *= 1 - decay
+        first = layers[0][0]
+        sizes = np.sqrt(np.einsum("ij,ij->i", first, first) / first.shape[1]) + 1e-9
+        first *= np.maximum(1 - lasso / sizes, 0)[:, None]
+
+    def _backward(
+        self, delta: Floats, seen: list[Floats], slopes: list[Floats]
+    ) -> tuple[Floats, Floats]:
+        """From the gradient in the outputs, those in the weights and in the first layer's sums."""
         gradient = np.empty_like(self.weights)
         layers = zip(self._layers(self.weights), self._layers(gradient), seen, strict=True)
         for (matrix, _), (by_matrix, by_offset), below in reversed(list(layers)):
@@ -151,7 +182,7 @@ class Network:
             delta.sum(axis=0, out=by_offset)
             if slopes:
                 delta = (delta @ matrix.T) * (below / slopes.pop())
-        return gradient
+        return gradient, delta
 
     def _forward(self, inputs: Floats) -> tuple[Floats, list[Floats], list[Floats]]:
         """The outputs, each layer's input, and each rectifier's root.

@@ -1,4 +1,4 @@
-"""A conditional distribution: a mean, plus the rescaled residual of a similar logged step."""
+"""A conditional distribution: the outcome of a similar logged step, or else only its luck."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
+from causalgcrl.features.encoder import Encoder
 from causalgcrl.models.donors import Counts, Forest
-from causalgcrl.models.means import Mean, typical_size
+from causalgcrl.models.linear import typical_size
+from causalgcrl.models.mixture import Mixture
 
 DRAWS = 8
 MAX_SCORED = 3000
@@ -26,138 +28,136 @@ class Sample:
 
     Parameters
     ----------
+    names : tuple of str
+        The blocks of features among the inputs.
     inputs : ndarray
-        Single-precision features.
+        Single-precision features, with the action's last.
+    actions : ndarray
+        Those last ones.
     targets : ndarray
         What is drawn, with NaN where it is unknown.
-    alike : ndarray
-        Further columns, of about unit size, in which a donor should resemble the step.
+    amounts : boolean ndarray
+        Which targets are numbers, and not labels.
     weights : ndarray
         How much each row counts.
     train : boolean ndarray
         The rows that are not held out.
     discrete : bool
-        Whether the targets are whole numbers that may be mere names, so that a near miss is a miss.
+        Whether the numbers too may be mere names, so that a near miss is a miss.
     """
 
+    names: tuple[str, ...]
     inputs: Floats
+    actions: Floats
     targets: Floats
-    alike: Floats
+    amounts: Bools
     weights: Floats
     train: Bools
     discrete: bool
 
-    def fit(
-        self,
-        name: str,
-        mean: Mean | None,
-        rng: Rng,
-        scale: Mean | None = None,
-        *,
-        fine: bool = False,
-    ) -> Conditional:
-        """The distribution around a mean, or with None, that of the donors' own targets.
+    def mixture(self, rng: Rng, episode: Ints | None = None) -> Mixture:
+        """A network, with a memory if it is told each row's episode."""
+        fitted = self.targets, self.amounts, self.weights, self.train
+        return Mixture(self.inputs, self.actions.shape[1], *fitted, rng, episode)
 
-        The name `trees` asks for the best splits, which suit targets that jump at a threshold.
-        """
-        sharp = name == "trees"
-        leaf = 3 if sharp else FINE if fine else max(int(self.train.sum() ** 0.5 / 2), FINE)
-        residuals = self.targets - (0 if mean is None else mean(self.inputs))
-        residuals /= 1 if scale is None else scale(self.inputs)
-        for column in residuals.T:  # An unknown residual is borrowed from any other row.
+    def transported(self, mixture: Mixture, rng: Rng, *, fine: bool = False) -> Conditional:
+        """A network's distribution. Its donors' luck corrects what it gets wrong near them."""
+        shape = np.arcsinh(mixture.scores)
+        donors = self._forest(mixture.inputs, shape, FINE if fine else None, rng)
+        name = "recurrent" if mixture.recurrent else "network"
+        return Conditional(name, self, donors, mixture.targets, mixture)
+
+    def copied(self, rng: Rng, *, sharp: bool = False) -> Conditional:
+        """The donors' own targets. `sharp` trees suit targets that jump at a threshold."""
+        targets = self.targets.copy()
+        for column in targets.T:  # An unknown value is borrowed from any other row.
             unknown = np.isnan(column)
             column[unknown] = 0 if unknown.all() else rng.choice(column[~unknown], unknown.sum())
-        centered = residuals - np.median(residuals, axis=0)
+        names = [str(j) for j in range(targets.shape[1])]
+        labels = [
+            n for n, x, number in zip(names, targets.T, self.amounts, strict=True) if not number
+        ]
+        codes = targets.copy()
+        for j in np.flatnonzero(~self.amounts):
+            codes[:, j] = np.unique(codes[:, j], return_inverse=True)[1]
+        centered = Encoder(codes, names, labels)(codes).astype(float)
+        centered -= np.median(centered, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))
-        # Splitting on the residuals' size as well makes the noise's spread follow the inputs.
-        parts = [shape] if sharp else [shape, np.abs(shape), self.alike]
-        split_on = np.hstack([_narrowed(part) for part in parts if part.any()] or [shape])
-        donors = Forest(
-            self.inputs, split_on, self.weights, self.train, rng, leaf=leaf, sharp=sharp
+        if not sharp:
+            return Conditional("donors", self, self._forest(self.inputs, shape, None, rng), targets)
+        trees = Forest(
+            self.inputs, _narrowed(shape), self.weights, self.train, rng, leaf=3, sharp=True
         )
-        return Conditional(name, mean, scale, residuals, donors)
+        return Conditional("trees", self, trees, targets)
 
-    def matched(self, mean: Mean, rng: Rng) -> Conditional:
-        """Donors with the same action and much the same predicted targets, copied as they are.
-
-        This is predictive mean matching (Little 1988). It suits targets that a mean cannot shift,
-        such as flags.
-        """
-        spread = np.sqrt(np.nanvar(self.targets, axis=0)) + 1e-9
-
-        def keys(inputs: Floats) -> Floats:
-            return np.hstack(
-                [mean(inputs) / spread, inputs[:, inputs.shape[1] - self.alike.shape[1] :]],
-                dtype=np.float32,
-            )
-
-        points = keys(self.inputs)
-        alike = np.hstack([self.alike, 4 * points[:, : len(spread)]])
-        return replace(
-            replace(self, inputs=points, alike=alike).fit("matched", None, rng), keys=keys
-        )
+    def counted(self, width: int, rng: Rng) -> Conditional:
+        """The targets of rows with the same inputs, of which the first `width` are the state's."""
+        plain = self.copied(rng)
+        assert isinstance(plain.donors, Forest)
+        counts = Counts(self.inputs, width, self.weights, self.train, plain.donors)
+        counts.concentration = counts.likeliest_concentration(self.targets)
+        return replace(plain, name="counts", donors=counts)
 
     def closest(self, candidates: list[Conditional], rng: Rng) -> list[Conditional]:
         """The candidates that held-out rows cannot tell from the best, best first.
 
-        Each column's continuous ranked probability score (Gneiting and Raftery 2007) or, if
-        discrete, its Brier score is taken relative to the best candidate's.
+        Each number's continuous ranked probability score (Gneiting and Raftery 2007), and the
+        labels' total Brier score, is taken relative to the best candidate's.
         """
         held = np.flatnonzero(~self.train)
         held = held[:: len(held) // MAX_SCORED + 1]
         if len(candidates) == 1 or len(held) < 2:
             return candidates
-        for one in candidates:
-            if one.scores is None:
-                one.scores = self._scores(one, held, rng)
-        scores = np.array([one.scores for one in candidates])
-        least = scores.mean(axis=1).min(axis=0).clip(0) + 1e-3 * (
-            1 if self.discrete else typical_size(self.targets)
-        )
-        relative = (scores / least).mean(axis=2)
+        numbers = self.amounts & (not self.discrete)
+        scores = np.array([self._scores(one, held, numbers, rng) for one in candidates])
+        sizes = np.append(typical_size(self.targets[:, numbers]), 1)
+        relative = (scores / (scores.mean(axis=1).min(axis=0).clip(0) + 1e-2 * sizes)).sum(axis=2)
+        relative /= max(relative.mean(axis=1).min(), 1)
         ranked = np.argsort(relative.mean(axis=1), kind="stable")
         excess = relative - relative[ranked[0]]
         allowed = np.clip(2 * excess.std(axis=1) / np.sqrt(len(held)), CLOSE, FAR)
         return [candidates[k] for k in ranked if excess[k].mean() <= allowed[k]]
 
-    def _scores(self, model: Conditional, rows: Ints, rng: Rng) -> Floats:
-        drawn = np.sort([values for values, _ in model.draw(self.inputs[rows], rng, DRAWS)], axis=0)
+    def _scores(self, model: Conditional, rows: Ints, numbers: Bools, rng: Rng) -> Floats:
+        drawn = np.array(
+            [values for values, _ in model.draw(model.donors.inputs[rows], rng, DRAWS)]
+        )
         targets, pairs = self.targets[rows], DRAWS * (DRAWS - 1)
-        if self.discrete:
-            drawn = drawn.round()
-            miss = (drawn != targets).mean(axis=0) + 0 * targets
-            spread = (drawn[:, None] != drawn).sum(axis=(0, 1)) / (2 * pairs)
-        else:
-            miss = np.abs(drawn - targets).mean(axis=0)
-            spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / pairs
-        weights = self.weights[rows, None] / self.weights[rows].mean()
-        return np.asarray(np.nan_to_num(miss - spread) * weights)
+        labels, true = drawn[..., ~numbers], targets[:, ~numbers]
+        labels = np.where(true % 1 == 0, labels.round(), labels)
+        differ = (labels[:, None] != labels).sum(axis=(0, 1)) / (2 * pairs)
+        brier = np.nansum((labels != true).mean(axis=0) - differ + 0 * true, axis=1)
+        drawn = np.sort(drawn[..., numbers], axis=0)
+        spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / pairs
+        crps = np.nan_to_num(np.abs(drawn - targets[:, numbers]).mean(axis=0) - spread)
+        return np.column_stack([crps, brier]) * self.weights[rows, None] / self.weights[rows].mean()
+
+    def _forest(self, inputs: Floats, shape: Floats, leaf: int | None, rng: Rng) -> Forest:
+        # Donors should have taken much the same action, whether or not their outcomes show why.
+        alike = 2 * self.actions / np.sqrt(self.actions.var(axis=0).sum() + 1e-9)
+        # Splitting on the outcomes' size as well makes the noise's spread follow the inputs.
+        parts = [_narrowed(part) for part in (shape, np.abs(shape), alike) if part.any()]
+        split_on = np.hstack(parts or [np.zeros((len(inputs), 1))])
+        leaf = leaf or max(int(self.train.sum() ** 0.5 / 2), FINE)
+        return Forest(inputs, split_on, self.weights, self.train, rng, leaf=leaf)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Conditional:
-    """Draws targets given inputs. `residuals` has a row for each possible donor."""
+    """Draws targets given inputs. `targets` has a row for each possible donor."""
 
     name: str
-    mean: Mean | None
-    scale: Mean | None
-    residuals: Floats
+    sample: Sample
     donors: Forest | Counts
-    keys: Mean | None = None
-    """What donors are matched on, if not the inputs."""
-    scores: Floats | None = None
+    targets: Floats
+    mixture: Mixture | None = None
 
     def draw(self, inputs: Floats, rng: Rng, draws: int = 1) -> list[tuple[Floats, Ints]]:
         """Independent draws for each input: the values, and their donors."""
-        mean = 0 if self.mean is None else self.mean(inputs)
-        scale = 1 if self.scale is None else self.scale(inputs)
-        keys = inputs if self.keys is None else self.keys(inputs)
-        lent = [self.donors.draw(keys, rng) for _ in range(draws)]
-        return [(mean + scale * self.residuals[donors], donors) for donors in lent]
-
-    def lent_by(self, name: str, donors: Forest | Counts) -> Conditional:
-        """The same residuals, with another notion of similar steps."""
-        return replace(self, name=name, donors=donors, scores=None)
+        lent = [self.donors.draw(inputs, rng) for _ in range(draws)]
+        if self.mixture:
+            return list(zip(self.mixture.values(inputs, lent, rng), lent, strict=True))
+        return [(self.targets[donors], donors) for donors in lent]
 
 
 def _narrowed(columns: Floats) -> Floats:

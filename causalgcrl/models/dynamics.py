@@ -15,8 +15,8 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.simulator import Simulator, Transition
 from causalgcrl.features.history import Features
 from causalgcrl.models import followup
-from causalgcrl.models.inputs import LAGS, drivers
-from causalgcrl.models.part import FEWEST, Blocks, Part, Rows
+from causalgcrl.models.inputs import LAGS, drivers, levels
+from causalgcrl.models.part import FEWEST, Blocks, Drawn, Part, Rows
 from causalgcrl.models.preparing import completed, deconfounding, held_out
 from causalgcrl.models.states import NextState
 
@@ -35,14 +35,24 @@ class Draw(Transition):
 
     donors: Ints
     """For the next state, and then for the reward and the ending."""
+    memories: tuple[Floats, Floats]
+    """What the models of those two remember after it."""
 
 
-class FittedModel(Simulator[Ints]):
+@dataclass(slots=True, eq=False)
+class Latent:
+    """What a batch of simulated episodes does not show. Each step renews the memories."""
+
+    rows: Ints
+    """The logged rows that they started from."""
+    memories: tuple[Floats, Floats]
+
+
+class FittedModel(Simulator[Latent]):
     """The dynamics, rewards, endings and behaviour policy of a log, as a simulator.
 
-    Its states are the log's, followed by any other goal columns, with labels as codes. An
-    episode's hidden trait is the logged row that it started from. Where rival models fit equally
-    well, each drives a share of the batch.
+    Its states are the log's, followed by any other goal columns, with labels as codes. Where
+    rival models fit equally well, each drives a share of the batch.
 
     Parameters
     ----------
@@ -73,9 +83,10 @@ class FittedModel(Simulator[Ints]):
         self.weights = np.ones(len(data)) if data.weight is None else data.weight
         self.reweighting = deconfounding(data, rng)
         index = np.flatnonzero(followup.steps(data))
+        self._levels = levels(data.states, self.features.states.numeric)
         self.rows = Rows(
             index,
-            self.features.blocks(data, index),
+            self._with_levels(self.features.blocks(data, index), data.states[index]),
             self.action_features(data.actions[index]),
             self.weights[index] * np.where(self.complete[index], 1, STALE),
             ~held_out(data, rng)[index],
@@ -94,32 +105,36 @@ class FittedModel(Simulator[Ints]):
         found += [self.leaving_reward, self.last_reward]
         return [part for part in found if part]
 
-    def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
+    @property
+    def remembers(self) -> bool:
+        """Whether the past surely tells something that the state does not."""
+        return any(part.remembers for part in self.parts)
+
+    def start(self, n: int, rng: Rng) -> tuple[Floats, Latent]:
         """Logged first states, by systematic sampling."""
         first = self.data.bounds[:-1]
         running = np.cumsum(self.weights[first] * np.where(self.complete[first], 1, STALE))
         places = (np.arange(n) + rng.random()) * running[-1] / n
         rows = rng.permutation(first[np.searchsorted(running, places)])
-        return self.data.states[rows], rows
+        parts = self.next_state and self.next_state.part, self.outcome
+        one, other = (np.zeros((n, part.width if part else 0), np.float32) for part in parts)
+        return self.data.states[rows], Latent(rows, (one, other))
 
-    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+    def step(self, history: History, hidden: Latent, actions: Floats, rng: Rng) -> Transition:
         """What follows `actions`."""
-        return self.draw(history, self.features.current_blocks(history), hidden, actions, rng)[0]
+        return self.draw(history, self.blocks(history), hidden, actions, rng)[0]
 
-    def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
+    def behave(self, history: History, hidden: Latent, rng: Rng) -> tuple[Floats, None]:
         """The actions of similar logged steps."""
         return self.behavior(history, hidden, rng)[0], None
 
-    def behavior(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, Bools]:
+    def behavior(self, history: History, hidden: Latent, rng: Rng) -> tuple[Floats, Bools]:
         """The behaviour policy's actions, and where it had no choice."""
-        part, now = self._behavior, history.states[:, -1]
-        blocks, none = self.features.current_blocks(history), np.empty((len(now), 0))
-        ((drawn, donors),) = part.draw(part.inputs(blocks, none, self._aim(now, hidden)), rng)
-        actions, forced = self.data.actions[donors], self.forced[donors]
-        if self.schema.action_table is None:
-            smooth = drawn[:, : actions.shape[1]].clip(*self.schema.action_range)
-            actions = np.where(forced[:, None] | ~part.amounts[: actions.shape[1]], actions, smooth)
-        return actions, forced
+        part = self._behavior
+        now, blocks = history.states[:, -1], self.blocks(history)
+        none, aim = np.empty((len(now), 0)), self._aim(now, hidden.rows)
+        ((_, donors, _),) = part.draw(blocks, none, rng, given=aim)
+        return self.data.actions[donors], self.forced[donors]
 
     def graph(self) -> nx.DiGraph[str]:
         """The graph that the model assumes: nothing hidden drives both actions and outcomes."""
@@ -135,11 +150,15 @@ class FittedModel(Simulator[Ints]):
         forced[self.data.decisions] = False
         return forced
 
+    def blocks(self, history: History) -> Blocks:
+        """The features of the current state of each history."""
+        return self._with_levels(self.features.current_blocks(history), history.states[:, -1])
+
     def draw(
         self,
         history: History,
         blocks: Blocks,
-        hidden: Ints,
+        hidden: Latent,
         actions: Floats,
         rng: Rng,
         *,
@@ -148,37 +167,40 @@ class FittedModel(Simulator[Ints]):
         """The outcome of one step, given the histories' `blocks` of features.
 
         With `rivals`, it is followed by another outcome and, if there are rewards or endings,
-        by a third that shares the first one's next state.
+        by a third that shares the first one's next state. The memories follow the first.
         """
         now, taken = history.states[:, -1], self.action_features(actions)
-        moves = [(now, np.full(len(now), NOBODY))] * (1 + rivals)
+        moves = [Drawn(now, np.full(len(now), NOBODY), hidden.memories[0])] * (1 + rivals)
         if self.next_state:
-            moves = self.next_state.draw(now, blocks, taken, rng, 1 + rivals)
+            moves = self.next_state.draw(now, blocks, taken, hidden.memories[0], rng, 1 + rivals)
         if rivals and (self.outcome or self.leaving or self.last_reward):
             moves.append(moves[0])
         unseen = np.full(len(now), history.step == self.horizon - 1 and bool(self.last_reward))
         results = []
-        for following, lent in moves:
+        for following, lent, memory in moves:
+            recalled = hidden.memories[1]
             donors = np.column_stack([lent, np.full((len(now), 3), NOBODY)])
             rewards: Floats = np.zeros(len(now))
             ended, left = np.zeros((2, len(now)), dtype=bool)
             if self.outcome:
-                inputs = self.outcome.inputs(blocks, taken, self._after(now, following, hidden))
-                ((values, donors[:, 1]),) = self.outcome.draw(inputs, rng)
+                after = self._after(now, following, hidden.rows)
+                ((values, donors[:, 1], recalled),) = self.outcome.draw(
+                    blocks, taken, rng, given=after, memory=recalled
+                )
                 rewards, ended = values[:, 0], values[:, 1] > 0.5
             if self.leaving:
-                ((values, donors[:, 2]),) = self.leaving.draw(
-                    self.leaving.inputs(blocks, taken), rng
-                )
+                ((values, donors[:, 2], _),) = self.leaving.draw(blocks, taken, rng)
                 left = values[:, 0] > 0.5
             for blind, part in (unseen & ~left, self.last_reward), (left, self.leaving_reward):
                 if part and blind.any():
-                    ((values, lent),) = part.draw(part.inputs(blocks, taken), rng)
+                    ((values, lent, _),) = part.draw(blocks, taken, rng)
                     rewards = np.where(blind, values[:, 0], rewards)
                     following = np.where(blind[:, None], now, following)
                     donors[blind, :2], donors[blind, 3] = NOBODY, lent[blind]
             rewards = rewards.round() if self._whole_rewards else rewards
-            results.append(Draw(following, rewards, ended | left, donors=donors))
+            memories = memory, recalled
+            results.append(Draw(following, rewards, ended | left, donors=donors, memories=memories))
+        hidden.memories = results[0].memories
         return results
 
     def action_features(self, actions: Floats) -> Floats:
@@ -189,6 +211,10 @@ class FittedModel(Simulator[Ints]):
         if table is None and self.forced.any():
             columns.append(np.isnan(actions.sum(axis=1, keepdims=True)).astype(float))
         return np.hstack(columns, dtype=np.float32)
+
+    def _with_levels(self, blocks: Blocks, states: Floats) -> Blocks:
+        columns, values = self._levels
+        return {**blocks, "levels": (states[:, columns] == values).astype(np.float32)}
 
     def _fit(self, rows: Rows, fresh: Bools, rng: Rng) -> None:
         """A step whose next state was not logged still tells of its reward, and of an ending."""
@@ -204,7 +230,10 @@ class FittedModel(Simulator[Ints]):
         def part(on: Rows, columns: list[Floats | Bools], given: Floats | None, paid: bool) -> Part:
             amounts = np.arange(len(columns)) < (amount and paid)
             targets = np.column_stack(columns).astype(float)
-            return Part(on, targets, amounts, rng, given=given, thresholds=True)
+            every_step = given is not None
+            return Part(
+                on, targets, amounts, rng, given=given, thresholds=True, recurrent=every_step
+            )
 
         self.next_state: NextState | None = None
         self.outcome: Part | None = None
@@ -244,8 +273,8 @@ class FittedModel(Simulator[Ints]):
             rng,
             given=self._aim(data.states[index], index),
             thresholds=True,
+            copies=True,
         )
-        part.models = part.models[:1]
         self._trim(part)
         return part
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.history import Features
-from causalgcrl.models.means import ridge
+from causalgcrl.models.linear import ridge
 
 FEW_COLUMNS = 10
 """Up to this many state columns all count as drivers."""
@@ -17,6 +17,9 @@ MAX_EXPLAINED = 10
 MAX_ROWS = 8000
 MAX_PRODUCTS = 64
 LAGS = 5
+FEW_LEVELS = 12
+PRESENT = frozenset({"state", "step", "levels"})
+"""The blocks of features that tell nothing of the past."""
 CUT, EVIDENCE = 0.005, 2.5
 """A block must cut some held-out squared error by this share, and this many standard errors."""
 
@@ -69,6 +72,13 @@ def drivers(data: Trajectories, wanted: Collection[str], rng: Rng) -> tuple[str,
     return tuple(name for name in names if name in found) or names
 
 
+def levels(states: Floats, columns: Ints) -> tuple[Ints, Floats]:
+    """Each value of those `columns` that have so few that they may be codes, and its column."""
+    found = {j: np.unique(states[:, j]) for j in columns}
+    pairs = [(j, x) for j, values in found.items() if 2 < len(values) <= FEW_LEVELS for x in values]
+    return np.array([j for j, _ in pairs], dtype=int), np.array([x for _, x in pairs])
+
+
 def _modifiers(columns: Floats, actions: Ints, residuals: Floats) -> list[Any]:
     """The columns that change an action's effect, which trees miss if that is all they do.
 
@@ -105,8 +115,10 @@ def needed_blocks(
         if name == "step":  # Its effect may take any shape.
             period = np.unique(np.minimum(block * 8, 7).astype(int), return_inverse=True)[1].ravel()
             block = np.hstack([block, np.eye(period.max() + 1)[period]])
+        if not block.shape[1]:
+            continue
         offered[name, False] = block
-        if 0 < block.shape[1] * actions.shape[1] <= MAX_PRODUCTS * (1 + 4 * (name == "step")):
+        if 0 < block.shape[1] * actions.shape[1] <= MAX_PRODUCTS * (1 + 4 * (name in PRESENT)):
             offered[name, True] = _times(block, actions)
     order, cut = np.argsort(~train, kind="stable"), train.sum()
     offered = {key: block[order] for key, block in offered.items()}

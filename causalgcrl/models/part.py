@@ -1,28 +1,30 @@
 """One part of a step, such as the next state or the reward: its inputs and its rival models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.features.states import StateIndex, recur
+from causalgcrl.learners.recurrent import SIZE
 from causalgcrl.models.conditional import Conditional, Sample
-from causalgcrl.models.donors import Counts, Forest
-from causalgcrl.models.inputs import needed_blocks
-from causalgcrl.models.means import MAX_FITTED, Mean, linear, neural, spread, typical_size
+from causalgcrl.models.donors import Counts
+from causalgcrl.models.inputs import PRESENT, needed_blocks
+from causalgcrl.models.linear import MAX_FITTED
+from causalgcrl.models.mixture import Mixture
 
 Blocks = Mapping[str, Floats]
 FEWEST = 100
 """With fewer rows than this, donors are all that is fitted."""
-MAX_RIVALS = 3
-MAX_RECENT = 100
-GAIN, SLACK = 0.01, 0.05
-"""The whole past must cut the network's held-out error by the first share, unless part of it is
-known to matter. Blocks that a linear test found may raise that error by the second."""
 SETTLED = 0.05
-"""Sharp trees that leave under this share of the variance end the search for a model."""
+"""A model that leaves under this share of the variance ends the search for a better one."""
+EVIDENCE = 2.0
+"""The past matters if it raises the held-out likelihood by this many standard errors or, where a
+linear test found it, does not lower it by as many."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -44,11 +46,21 @@ class Rows:
         return Rows(self.index[keep], blocks, *others)
 
 
+class Drawn(NamedTuple):
+    """One draw for each of a batch of episodes."""
+
+    values: Floats
+    donors: Ints
+    """The log's rows that lent them."""
+    memory: Floats
+    """What the models remember after this step."""
+
+
 class Part:
     """Draws some targets given the state, the action and whatever else predicts them.
 
-    The rivals are donors alone, a linear model, a network, and counts where inputs recur. The step
-    and each piece of history are added only where they predict held-out rows better.
+    The rivals are a network of the state, a network that remembers the past, sharp trees, and
+    counts where inputs recur. Those that predict held-out episodes about as well as the best stay.
 
     Parameters
     ----------
@@ -57,11 +69,24 @@ class Part:
     targets : ndarray
         What is drawn.
     amounts : boolean ndarray
-        The targets that a mean may shift. The others are copied from the donor.
+        Which targets are numbers, and not labels.
     given : ndarray, optional
         Further inputs, such as the next state.
     thresholds : bool
         Whether the targets may be a sharp function of the inputs, as rewards often are.
+    recurrent : bool
+        Whether the part is drawn at every step, so that a network can remember its outcomes.
+    copies : bool
+        Whether each draw must be its donor's own targets.
+
+    Attributes
+    ----------
+    names : list of str
+        The blocks of features that some rival takes.
+    remembers : bool
+        Whether the past surely tells something that the state does not.
+    width : int
+        The size of an episode's memory, which has a place for each rival.
     """
 
     def __init__(
@@ -73,145 +98,107 @@ class Part:
         *,
         given: Floats | None = None,
         thresholds: bool = False,
+        recurrent: bool = False,
+        copies: bool = False,
     ) -> None:
-        self.index, self.names, self.amounts, self.targets = rows.index, ["state"], amounts, targets
-        self.models = self._fitted(rows, targets, given, thresholds, rng)
+        self.index, self.targets, self.amounts = rows.index, targets, amounts
+        self.models = self._fitted(rows, given, rng, thresholds, recurrent, copies)
+        self.names = list(dict.fromkeys(n for model in self.models for n in model.sample.names))
+        self.remembers = all(_recalls(model) for model in self.models)
+        self.width = SIZE * sum(model.name == "recurrent" for model in self.models)
         for model in self.models:
             model.donors.admit_all()
 
-    def inputs(self, blocks: Blocks, actions: Floats, given: Floats | None = None) -> Floats:
-        """The features that the models take."""
-        first = [] if given is None else [given]
-        return np.hstack(
-            [*first, *(blocks[name] for name in self.names), actions], dtype=np.float32
-        )
-
-    def draw(self, inputs: Floats, rng: Rng, draws: int = 1) -> list[tuple[Floats, Ints]]:
-        """Independent draws: the values, and the log's rows that lent them.
-
-        The batch is cut into runs by `shares`, and each model draws for one of them.
-        """
-        runs = np.split(inputs, shares(len(inputs), len(self.models))[1:-1])
-        drawn = [model.draw(run, rng, draws) for model, run in zip(self.models, runs, strict=True)]
-        joined = (
-            [np.concatenate(x) for x in zip(*one, strict=True)] for one in zip(*drawn, strict=True)
-        )
-        return [(values, self.index[donors]) for values, donors in joined]
+    def draw(
+        self,
+        blocks: Blocks,
+        actions: Floats,
+        rng: Rng,
+        *,
+        given: Floats | None = None,
+        memory: Floats | None = None,
+        draws: int = 1,
+    ) -> list[Drawn]:
+        """Independent draws. The batch is cut into runs by `shares`, one for each rival."""
+        n, place = len(actions), 0
+        results = [
+            Drawn(
+                np.empty((n, len(self.amounts))), np.empty(n, int), np.zeros((n, self.width), "f")
+            )
+            for _ in range(draws)
+        ]
+        for model, ends in zip(self.models, pairwise(shares(n, len(self.models))), strict=True):
+            run, recalls = slice(*ends), model.name == "recurrent"
+            own = run, slice(place, place := place + SIZE * recalls)
+            known = inputs(model.sample.names, blocks, actions, given, run)
+            if recalls:
+                assert memory is not None
+                known = np.hstack([memory[own], known])
+            for result, (values, donors) in zip(
+                results, model.draw(known, rng, draws), strict=True
+            ):
+                result.values[run], result.donors[run] = values, self.index[donors]
+                if model.mixture and recalls:
+                    result.memory[own] = model.mixture.after(known, values)
+        return results
 
     def _fitted(
-        self, rows: Rows, targets: Floats, given: Floats | None, thresholds: bool, rng: Rng
+        self,
+        rows: Rows,
+        given: Floats | None,
+        rng: Rng,
+        thresholds: bool,
+        recurrent: bool,
+        copies: bool,
     ) -> list[Conditional]:
-        counted = recur(self.inputs(rows.blocks, rows.actions, given))
-        if thresholds and not counted:
-            self.names.append("step")
-        sample = self._sample(rows, targets, given)
-        if len(targets) < FEWEST or not np.nanstd(targets, axis=0).any():
-            return [sample.fit("donors", None, rng)]
-        sharp = [sample.fit("trees", None, rng)] if thresholds else []
-        if sharp and not counted and _settles(sharp[0], sample, rng):
-            return sharp
-        line, network = self._means(sample, rows, rng)
-        for offered in {"step"}, set(rows.blocks) - {"step"}, None:
-            if offered is None:  # The past may act in ways that no linear hint shows.
-                remembers = bool(set(self.names) - {"state", "step"})
-                extra = self._recent(rows, counted and thresholds, remembers)
-                needed = 0 if remembers else -GAIN
-            else:
-                extra, needed = (
-                    self._needed(rows, sample, network, offered - set(self.names)),
-                    SLACK,
-                )
-            if extra:
-                self.names += extra
-                wider = self._sample(rows, targets, given)
-                means = self._means(wider, rows, rng)
-                if (_errors(wider, means[1]) - _errors(sample, network)).sum() > needed:
-                    del self.names[-len(extra) :]
-                    continue
-                sample, (line, network) = wider, means
-                sharp = [sample.fit("trees", None, rng) for _ in sharp]
-        rivals = [sample.fit("donors", None, rng), *sharp]
-        if counted and recur(sample.inputs):
-            width = sample.inputs.shape[1] - rows.actions.shape[1]
-            rivals.append(_counts(rivals[0], sample, width if given is None else given.shape[1]))
-        if not (np.nan_to_num(targets) % 1).any():
-            rivals.append(sample.matched(network, rng))
-        if self.amounts.any():
-            errors = targets - network(sample.inputs)
-            smooth = self.amounts & (np.nan_to_num(targets) % 1 != 0).any(axis=0)
-            scale = (
-                spread(sample.inputs, errors, sample.train, smooth, rng) if smooth.any() else None
-            )
-            rivals.append(sample.fit("linear", self._masked(line), rng, scale))
-            rivals.append(sample.fit("network", self._masked(network), rng, scale))
-        rivals = sample.closest(rivals, rng)
-        # Donors alone flatten a slope within each leaf, so they serve only where nothing else does.
-        rivals = [one for one in rivals if one.name != "donors"] or rivals
-        for one in rivals:
-            # Only counts never invent a state, so they stand unless a rival is surely better.
-            if isinstance(one.donors, Counts):
-                plain = copy(one.donors)
-                plain.concentration = 0
-                return [one.lent_by("plain counts", plain), one]
-        if rivals[0].name == "matched" and len(rivals) == 1:
-            other = neural(sample.inputs, sample.targets, sample.weights, sample.train, line, rng)
-            rivals.append(sample.matched(other, rng))
-        if rivals[0].name in ("trees", "matched"):
-            return rivals[:MAX_RIVALS]
-        # Finer leaves catch what a mean misses, such as a wall, but add noise if it misses nothing.
-        best = rivals[0]
-        mean = best.mean
-        if len(rivals) == 1 and best.name == "network":
-            other = neural(sample.inputs, sample.targets, sample.weights, sample.train, line, rng)
-            mean = self._masked(other)
-        fine = sample.fit(best.name, mean, rng, best.scale, fine=True)
-        if best in sample.closest([best, fine], rng):
-            return [*rivals[: MAX_RIVALS - 1], fine]
-        return [fine, sample.fit(best.name, best.mean, rng, best.scale, fine=True)]
+        def sample(*names: str) -> Sample:
+            known = inputs(names, rows.blocks, rows.actions, given)
+            discrete = not (np.nan_to_num(self.targets) % 1).any() and recur(known)
+            fitted = self.targets, self.amounts, rows.weights, rows.train
+            return Sample(names, known, rows.actions, *fitted, discrete)
 
-    def _recent(self, rows: Rows, skip: bool, remembers: bool) -> list[str]:
-        """The other blocks, if few: all once the past matters, and else to three steps back."""
-        names = [n for n in rows.blocks if n not in self.names and (remembers or n[-1] not in "45")]
-        width = sum(rows.blocks[name].shape[1] for name in names)
-        return [] if skip or width > MAX_RECENT or not rows.blocks["step"].any() else names
+        def copying(on: Sample) -> list[Conditional]:
+            width = on.inputs.shape[1] - rows.actions.shape[1] if given is None else given.shape[1]
+            counts = [on.counted(width, rng)] if recur(on.inputs) else []
+            return counts + ([on.copied(rng, sharp=True)] if thresholds else [])
 
-    def _sample(self, rows: Rows, targets: Floats, given: Floats | None) -> Sample:
-        inputs = self.inputs(rows.blocks, rows.actions, given)
-        # Donors should have taken much the same action, whether or not the residuals show why.
-        alike = 2 * rows.actions / np.sqrt(rows.actions.var(axis=0).sum() + 1e-9)
-        discrete = not (np.nan_to_num(targets) % 1).any() and recur(inputs)
-        return Sample(inputs, targets, alike, rows.weights, rows.train, discrete)
+        present = sample("state")
+        if thresholds and not recur(present.inputs):
+            present = sample("state", "step")
+        if len(rows.index) < FEWEST or not np.nanstd(self.targets, axis=0).any():
+            return [present.copied(rng)]
+        rivals = copying(present)
+        if rivals and _settles(rivals[0], rng):
+            return _with_plain_counts(rivals[0])
+        markov = present.mixture(rng)
+        if found := _needed(rows, markov, PRESENT - set(present.names)):
+            present = sample(*present.names, *found)
+            rivals, markov = copying(present) or rivals, present.mixture(rng)
+        networks = [(present, markov)]
+        if rows.blocks["step"].any() and markov.scores.var(axis=0).max(initial=0) > SETTLED:
+            found = _needed(rows, markov, set(rows.blocks) - PRESENT)
+            if found or recurrent:
+                past = sample(*present.names, *found)
+                networks.append((past, past.mixture(rng, rows.episode if recurrent else None)))
+                if _evidence(networks[1][1], markov, rows) > (-EVIDENCE if found else EVIDENCE):
+                    del networks[0]
+                    rivals = (copying(past) if found else []) or rivals
+        if copies:
+            return present.closest([networks[0][0].copied(rng), *rivals], rng)[:1]
+        rivals += [on.transported(mixture, rng) for on, mixture in networks]
+        return _paired(present.closest(rivals, rng), rows, rng)
 
-    def _means(self, sample: Sample, rows: Rows, rng: Rng) -> tuple[Mean, Mean]:
-        fitted = sample.inputs, sample.targets, sample.weights, sample.train
-        line = linear(*fitted, rows.actions.shape[1])
-        return line, neural(*fitted, line, rng)
 
-    def _masked(self, mean: Mean) -> Mean:
-        return lambda inputs: mean(inputs) * self.amounts
-
-    def _needed(self, rows: Rows, sample: Sample, mean: Mean, offered: set[str]) -> list[str]:
-        """Those of the `offered` blocks that predict what a mean leaves unexplained."""
-        varies = np.nanstd(sample.targets, axis=0) > 0
-        errors = (sample.targets - mean(sample.inputs))[:, varies]
-        # Errors far smaller than the targets themselves are not worth explaining.
-        least = typical_size(sample.targets[:, varies]) / 10
-        residuals = np.nan_to_num(errors / np.maximum(typical_size(errors), least)).clip(-4, 4)
-        if recur(sample.inputs):
-            cell = StateIndex(sample.inputs)(sample.inputs)
-            seen = np.bincount(cell, sample.train)
-            for column in residuals.T:
-                means = np.bincount(cell, column * sample.train) / seen.clip(1)
-                column[:] = np.where(seen[cell] > 0, column - means[cell], 0)
-        some = slice(None, None, len(errors) // MAX_FITTED + 1)
-        return needed_blocks(
-            {name: block[some] for name, block in rows.blocks.items() if name in offered},
-            sample.inputs[some],
-            rows.actions[some],
-            residuals[some],
-            rows.train[some],
-            rows.episode[some],
-        )
+def inputs(
+    names: Sequence[str],
+    blocks: Blocks,
+    actions: Floats,
+    given: Floats | None = None,
+    run: slice = slice(None),
+) -> Floats:
+    """The features that a model takes, for a run of the rows."""
+    columns = [*([] if given is None else [given]), *(blocks[name] for name in names), actions]
+    return np.hstack([block[run] for block in columns], dtype=np.float32)
 
 
 def shares(n: int, models: int) -> Ints:
@@ -219,24 +206,73 @@ def shares(n: int, models: int) -> Ints:
     return np.arange(models + 1) * n // models
 
 
-def _errors(sample: Sample, mean: Mean) -> Floats:
-    """The log of each column's mean absolute error on the held-out rows."""
-    targets = sample.targets[~sample.train]
-    errors = np.abs(np.nan_to_num(targets - mean(sample.inputs[~sample.train]))).mean(axis=0)
-    return np.asarray(np.log(errors + typical_size(targets) / 5))
+def _paired(rivals: list[Conditional], rows: Rows, rng: Rng) -> list[Conditional]:
+    """The rivals that stay. A lone network gets a sibling, fitted to other episodes."""
+    # Only counts never invent a state, so they stand unless a rival is surely better.
+    counts = next((one for one in rivals if one.name == "counts"), None)
+    if counts:
+        return _with_plain_counts(counts)
+    best = rivals[0]
+    if not best.mixture:
+        return rivals
+    networks = [(one.sample, one.mixture) for one in rivals if one.mixture]
+    if len(networks) == 1:
+        held = rows.train & (rng.random(rows.episode.max() + 1) < 1 / 3)[rows.episode]
+        episode = rows.episode if best.mixture.recurrent else None
+        networks.append((best.sample, replace(best.sample, train=~held).mixture(rng, episode)))
+    refined = [mixture.refine(rng) for _, mixture in networks]
+    first = best.sample.transported(best.mixture, rng) if refined[0] else best
+    # Finer leaves catch what a network misses, such as a wall, but add noise if it misses nothing.
+    fine = best.sample.transported(best.mixture, rng, fine=True)
+    walls = first not in best.sample.closest([first, fine], rng)
+    return [fine if walls else first, networks[1][0].transported(networks[1][1], rng, fine=walls)]
 
 
-def _settles(model: Conditional, sample: Sample, rng: Rng) -> bool:
-    held = ~sample.train
+def _with_plain_counts(model: Conditional) -> list[Conditional]:
+    """Counts with no prior are the rival of those with one."""
+    if not isinstance(model.donors, Counts):
+        return [model]
+    plain = copy(model.donors)
+    plain.concentration = 0
+    return [replace(model, name="plain counts", donors=plain), model]
+
+
+def _recalls(model: Conditional) -> bool:
+    return model.name == "recurrent" or bool(set(model.sample.names) - PRESENT)
+
+
+def _evidence(one: Mixture, other: Mixture, rows: Rows) -> float:
+    """By how many standard errors one network beats another on held-out episodes."""
+    held = ~rows.train
+    gains = ((other.losses - one.losses) * rows.weights)[held]
+    totals = np.bincount(np.unique(rows.episode[held], return_inverse=True)[1], gains)
+    return float(totals.sum() / (np.linalg.norm(totals) + 1e-12))
+
+
+def _settles(model: Conditional, rng: Rng) -> bool:
+    sample, held = model.sample, ~model.sample.train
     if not held.any():
-        return not np.nanstd(sample.targets, axis=0).any()
+        return False
     ((drawn, _),) = model.draw(sample.inputs[held], rng)
     misses = np.nanmean((drawn - sample.targets[held]) ** 2, axis=0) / 2
     return bool((misses <= SETTLED * np.nanvar(sample.targets, axis=0)).all())
 
 
-def _counts(plain: Conditional, sample: Sample, width: int) -> Conditional:
-    assert isinstance(plain.donors, Forest)
-    counts = Counts(sample.inputs, width, sample.weights, sample.train, plain.donors)
-    counts.concentration = counts.likeliest_concentration(sample.targets)
-    return plain.lent_by("counts", counts)
+def _needed(rows: Rows, mixture: Mixture, offered: Set[str]) -> list[str]:
+    """Those of the `offered` blocks that predict what a network leaves unexplained."""
+    residuals = mixture.scores.clip(-4, 4)
+    if recur(mixture.inputs):
+        cell = StateIndex(mixture.inputs)(mixture.inputs)
+        seen = np.bincount(cell, rows.train)
+        for column in residuals.T:
+            means = np.bincount(cell, column * rows.train) / seen.clip(1)
+            column[:] = np.where(seen[cell] > 0, column - means[cell], 0)
+    some = slice(None, None, len(residuals) // MAX_FITTED + 1)
+    return needed_blocks(
+        {name: block[some] for name, block in rows.blocks.items() if name in offered},
+        mixture.inputs[some],
+        rows.actions[some],
+        residuals[some],
+        rows.train[some],
+        rows.episode[some],
+    )

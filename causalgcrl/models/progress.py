@@ -12,7 +12,7 @@ from causalgcrl.data.goal import Goal
 from causalgcrl.data.history import History
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.simulator import Simulator, Transition
-from causalgcrl.models.dynamics import FittedModel
+from causalgcrl.models.dynamics import FittedModel, Latent
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -105,7 +105,7 @@ class Progress:
 
 
 @dataclass(eq=False)
-class Tracked(Simulator[Ints]):
+class Tracked(Simulator[Latent]):
     """One batch of episodes in a model, with their `progress`.
 
     Parameters
@@ -122,17 +122,17 @@ class Tracked(Simulator[Ints]):
     def __post_init__(self) -> None:
         self.horizon, self.action_names = self.model.horizon, self.model.action_names
 
-    def start(self, n: int, rng: Rng) -> tuple[Floats, Ints]:
-        states, self.rows = self.model.start(n, rng)
-        self.progress = Progress.start(self.model, self.rows, self.goals, rng)
-        return states, self.rows
+    def start(self, n: int, rng: Rng) -> tuple[Floats, Latent]:
+        states, self.hidden = self.model.start(n, rng)
+        self.progress = Progress.start(self.model, self.hidden.rows, self.goals, rng)
+        return states, self.hidden
 
-    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+    def step(self, history: History, hidden: Latent, actions: Floats, rng: Rng) -> Transition:
         following = self.model.step(history, hidden, actions, rng)
         self.progress = self.progress.after(following)
         return following
 
-    def behave(self, history: History, hidden: Ints, rng: Rng) -> tuple[Floats, None]:
+    def behave(self, history: History, hidden: Latent, rng: Rng) -> tuple[Floats, None]:
         return self.model.behave(history, hidden, rng)
 
     def graph(self) -> nx.DiGraph[str]:
@@ -142,5 +142,5 @@ class Tracked(Simulator[Ints]):
         """A policy's actions, or the log's own where there is no choice; and where there is one."""
         if not self.model.forced.any():
             return actions, np.ones(len(actions), dtype=bool)
-        logged, forced = self.model.behavior(history, self.rows, rng)
+        logged, forced = self.model.behavior(history, self.hidden, rng)
         return np.where(forced[:, None], logged, actions), ~forced

@@ -1,24 +1,25 @@
 """The next state."""
 
 import numpy as np
+from scipy.special import entr
 
-from causalgcrl.arrays import Bools, Floats, Ints, Rng
+from causalgcrl.arrays import Bools, Floats, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.models.donors import Counts
-from causalgcrl.models.means import ridge
-from causalgcrl.models.part import Blocks, Part, Rows, shares
+from causalgcrl.models.linear import ridge
+from causalgcrl.models.part import Blocks, Drawn, Part, Rows, inputs, shares
 
 STICKY = 0.7
-"""A label that stays the same in this share of steps changes only when its donor's does."""
-LABEL_TARGETS = 8
+"""If a label stays the same in this share of steps, then staying is one of its outcomes."""
+STAYS = -1
 
 
 class NextState:
     """Draws next states. Whole numbers stay whole, and hard limits hold.
 
-    The change in the `drivers` comes from a `Part`. Other numbers follow a linear model with the
-    same donor's residual, and labels follow that donor.
+    The change in the `drivers` comes from a `Part`, or the next value if that varies less. Other numbers follow a linear model with the
+    same donor's residual, and other labels follow that donor.
     """
 
     def __init__(
@@ -36,49 +37,65 @@ class NextState:
         self.labels = order[labelled]
         now, following = self.states[rows.index], self.states[rows.index + 1]
         change = np.where(fresh[rows.index] & fresh[rows.index + 1], following - now, np.nan)
-        self.sticky = (following == now)[:, self.labels].mean(axis=0) > STICKY
-        moving = set(names[(following != now).any(axis=0)]) & set(drivers) & set(data.categories)
-        kinds = Encoder(following, data.state_names, data.categories, LABEL_TARGETS, moving)
-        targets = np.hstack([change[:, self.core], kinds(following)])
+        self.redrawn = np.array(
+            [_entropy(following[:, j]) < _entropy(change[:, j]) for j in self.core], bool
+        )
+        drawn = change[:, self.core] + now[:, self.core] * self.redrawn
+        same = (following == now)[:, self.labels]
+        self.moves = np.zeros((len(data), len(self.labels)))
+        sticky = same.mean(axis=0) > STICKY
+        self.moves[rows.index] = np.where(same & sticky, STAYS, following[:, self.labels])
+        self.modelled = driving[labelled] & ~same.all(axis=0)
+        targets = np.hstack([drawn, self.moves[rows.index][:, self.modelled]])
         targets = targets if targets.shape[1] else np.zeros((len(targets), 1))
         amounts = np.arange(targets.shape[1]) < len(self.core)
-        self.part = Part(rows, targets, amounts, rng)
+        self.part = Part(rows, targets, amounts, rng, recurrent=True)
         self.whole = (self.states == self.states.round()).all(axis=0)
         self.limits = _limits(self.states)
         if len(self.rest):
             self.encoder = Encoder(now, data.state_names, only=set(names[self.rest]))
-            design = self._design(now, self.part.inputs(rows.blocks, rows.actions))
+            design = self._design(now, rows.blocks, rows.actions)
             known = np.nan_to_num(change[:, self.rest])
             self.slopes = ridge(design, known)
             self.residuals = np.zeros((len(data), len(self.rest)), dtype=np.float32)
             self.residuals[rows.index] = known - design @ self.slopes
 
     def draw(
-        self, now: Floats, blocks: Blocks, actions: Floats, rng: Rng, draws: int
-    ) -> list[tuple[Floats, Ints]]:
-        """Independent draws of the next states, each with its donors."""
-        inputs, expected, results = self.part.inputs(blocks, actions), now.copy(), []
+        self, now: Floats, blocks: Blocks, actions: Floats, memory: Floats, rng: Rng, draws: int
+    ) -> list[Drawn]:
+        """Independent draws of the next states."""
+        expected, results = now.copy(), []
         if len(self.rest):
-            expected[:, self.rest] += self._design(now, inputs) @ self.slopes
+            expected[:, self.rest] += self._design(now, blocks, actions) @ self.slopes
         kinds = [isinstance(model.donors, Counts) for model in self.part.models]
         copies = np.repeat(kinds, np.diff(shares(len(now), len(kinds))))[:, None]
-        for change, donors in self.part.draw(inputs, rng, draws):
-            following, lent = expected.copy(), self.states[donors + 1]
-            shifted = now[:, self.core] + change[:, : len(self.core)]
-            following[:, self.core] = np.where(copies, lent[:, self.core], shifted)
+        for drawn in self.part.draw(blocks, actions, rng, memory=memory, draws=draws):
+            following, lent = expected.copy(), self.states[drawn.donors + 1]
+            change, codes = np.hsplit(drawn.values, [len(self.core)])
+            following[:, self.core] = np.where(
+                copies, lent[:, self.core], now[:, self.core] * ~self.redrawn + change
+            )
             if len(self.rest):
-                following[:, self.rest] += self.residuals[donors]
+                following[:, self.rest] += self.residuals[drawn.donors]
             if len(self.labels):
-                stays = self.sticky & (lent == self.states[donors])[:, self.labels] & ~copies
-                following[:, self.labels] = np.where(
-                    stays, now[:, self.labels], lent[:, self.labels]
-                )
+                moves = self.moves[drawn.donors]
+                moves[:, self.modelled] = codes[:, : self.modelled.sum()]
+                moves = np.where(moves == STAYS, now[:, self.labels], moves)
+                following[:, self.labels] = np.where(copies, lent[:, self.labels], moves)
             following[:, self.whole] = following[:, self.whole].round()
-            results.append((following.clip(*self.limits), donors))
+            results.append(drawn._replace(values=following.clip(*self.limits)))
         return results
 
-    def _design(self, now: Floats, inputs: Floats) -> Floats:
-        return np.hstack([np.ones((len(now), 1), np.float32), inputs, self.encoder(now)])
+    def _design(self, now: Floats, blocks: Blocks, actions: Floats) -> Floats:
+        known = inputs(self.part.names, blocks, actions)
+        return np.hstack([np.ones((len(now), 1), np.float32), known, self.encoder(now)])
+
+
+def _entropy(column: Floats) -> float:
+    """That of a column of whole numbers. Any other's is infinite."""
+    known = column[np.isfinite(column)]
+    shares = np.unique(known, return_counts=True)[1] / len(known)
+    return np.inf if (known % 1).any() else float(entr(shares).sum())
 
 
 def _limits(states: Floats) -> tuple[Floats, Floats]:

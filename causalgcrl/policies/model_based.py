@@ -17,7 +17,7 @@ from causalgcrl.envs.rollouts import rollout
 from causalgcrl.envs.simulator import Transition
 from causalgcrl.features.history import Features
 from causalgcrl.learners.network import Adam, Network, squared
-from causalgcrl.models.dynamics import FittedModel
+from causalgcrl.models.dynamics import FittedModel, Latent
 from causalgcrl.models.followup import followed
 from causalgcrl.models.preparing import held_out, modelled_episodes
 from causalgcrl.models.progress import GoalPool, Tracked
@@ -27,6 +27,8 @@ from causalgcrl.policies.neural import NeuralPolicy
 STEPS, FEWEST_EPISODES = 8000, 64
 """A round simulates about this many steps."""
 PRACTISED_GOALS = 256
+RECALLED = 3
+"""Where the past matters, the policy sees at least this many steps of it."""
 MAX_CALLS = 12_000
 """Long episodes get fewer rounds, so that the model is stepped at most this often."""
 BATCH, EPOCHS = 1024, 2
@@ -74,8 +76,14 @@ class ModelBased(NeuralPolicy):
         )
         model = FittedModel(data, goal, self.horizon_, self.rng_)
         data = replace(data, states=model.data.states[:, : len(data.state_names)])
-        recalled = {name: getattr(model.features, name) for name in ("lags", "means", "responses")}
-        self.features_ = Features(data, only=model.drivers, **recalled)
+        past = model.remembers
+        self.features_ = Features(
+            data,
+            lags=max(model.features.lags, RECALLED * past),
+            means=past,
+            responses=past,
+            only=model.drivers,
+        )
         inputs, pool = self._clone(data)
         critic = Network(inputs, np.zeros(1), self.rng_)
         practice = _Practice(model, pool, self, self.network_.copy())
@@ -215,7 +223,7 @@ class _Practice(Tracked):
         )
         return actions
 
-    def step(self, history: History, hidden: Ints, actions: Floats, rng: Rng) -> Transition:
+    def step(self, history: History, hidden: Latent, actions: Floats, rng: Rng) -> Transition:
         before = self.progress
         if before.settled.all():
             return Transition(history.states[:, -1], np.zeros(len(history)))

@@ -7,7 +7,7 @@ from causalgcrl import History, Trajectories
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
-from causalgcrl.learners.network import Network, categorical, logistic, robust, squared
+from causalgcrl.learners.network import Network, categorical, logistic, squared
 
 
 @pytest.mark.parametrize("step", [0, 1, 5, 32, 33, 34, 49])
@@ -47,7 +47,7 @@ def test_states_are_numbered_and_new_ones_share_a_number():
     assert not recur(np.random.default_rng(0).normal(size=(100, 1)))
 
 
-@pytest.mark.parametrize("loss", [squared, robust, logistic, categorical])
+@pytest.mark.parametrize("loss", [squared, logistic, categorical])
 def test_backpropagation_matches_finite_differences(loss):
     rng = np.random.default_rng(0)
     inputs, targets = rng.normal(size=(20, 3)), np.eye(2)[rng.integers(2, size=20)]
