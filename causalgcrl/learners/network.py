@@ -20,8 +20,8 @@ Loss = Callable[[Floats, Any], tuple[Floats, Floats]]
 BATCH, MAX_SCORED = 256, 4096
 CHECKS = 8
 """How often a fit scores the held-out rows."""
-DECAY, LASSO, AVERAGED = 0.1, 0.25, 50
-"""A sparse fit's weight decay, its penalty on each input, and the updates that it averages."""
+DECAY, LASSO, AVERAGED = 3.0, 0.25, 50
+"""A shrunken fit's weight decay, its penalty on each input, and the updates that it averages."""
 
 
 def squared(outputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -92,20 +92,21 @@ class Network:
         weights: Floats | None = None,
         updates: int = 600,
         rate: float = 0.01,
-        sparse: bool = False,
+        shrinkage: float = 0.0,
     ) -> Self:
         """Train by Adam, and keep the weights that do best on the `held` rows, untrained included.
 
-        Their loss at the start and at each check is kept as `scores`. A `sparse` fit adds weight
-        decay and a group lasso on the inputs, and averages its last weights.
+        Their loss at the start and at each check is kept as `scores`. A `shrinkage` adds weight
+        decay and a group lasso on the inputs, and then the last weights are averaged.
         """
         share = np.ones(len(inputs)) if weights is None else weights / weights.mean()
         share, targets = share.astype(np.float32), targets.astype(np.float32)
         train = np.flatnonzero(~held) if not held.all() else np.arange(len(held))
         test = self._scored(np.flatnonzero(held) if held.any() else train, inputs, rng)
         batches = self._batches(train, inputs, rng)
-        # An idle input's pull on Adam is about this, as a share of the noise in a batch.
-        lasso = LASSO * min(BATCH / len(train), 0.25) ** 0.5
+        # Both penalties follow the log's own noise, which is this share of a batch's.
+        noise = min(BATCH / len(train), 0.25)
+        decay, lasso = shrinkage * DECAY * noise, shrinkage * LASSO * noise**0.5
 
         def score() -> float:
             return float(np.mean(share[test] * loss(self(inputs[test]), targets[test])[0]))
@@ -115,12 +116,12 @@ class Network:
         for update, rows in zip(range(1, updates + 1), batches, strict=False):
             decayed = rate * min(update / 20, 1.5 * (1 - update / (updates + 1)), 1)
             optimizer.step(inputs[rows], targets[rows], loss, decayed, share[rows])
-            if sparse:
-                self._shrink(decayed * DECAY, decayed * lasso)
+            if shrinkage:
+                self._shrink(decayed * decay, decayed * lasso)
                 average += (self.weights - average) / AVERAGED
             if not update % max(updates // CHECKS, 1):
                 latest = self.weights.copy()
-                self.weights[:] = average if sparse else latest
+                self.weights[:] = average if shrinkage else latest
                 self.scores.append(score())
                 if self.scores[-1] < min(self.scores[:-1]):
                     best = self.weights.copy()

@@ -34,9 +34,9 @@ class Draw(Transition):
     """One possible outcome of a step, with the log's rows that lent its parts."""
 
     donors: Ints
-    """For the next state, and then for the reward and the ending."""
-    memories: tuple[Floats, Floats]
-    """What the models of those two remember after it."""
+    """For the next state, and then for the ending, the reward, leaving and an unseen reward."""
+    memories: dict[Part, Floats]
+    """What the models remember after it."""
 
 
 @dataclass(slots=True, eq=False)
@@ -45,7 +45,7 @@ class Latent:
 
     rows: Ints
     """The logged rows that they started from."""
-    memories: tuple[Floats, Floats]
+    memories: dict[Part, Floats]
 
 
 class FittedModel(Simulator[Latent]):
@@ -101,7 +101,7 @@ class FittedModel(Simulator[Latent]):
     @property
     def parts(self) -> list[Part]:
         """The parts of a step that the log calls for."""
-        found = [self.next_state and self.next_state.part, self.outcome, self.leaving]
+        found = [self.next_state and self.next_state.part, self.ending, self.reward, self.leaving]
         found += [self.leaving_reward, self.last_reward]
         return [part for part in found if part]
 
@@ -116,9 +116,8 @@ class FittedModel(Simulator[Latent]):
         running = np.cumsum(self.weights[first] * np.where(self.complete[first], 1, STALE))
         places = (np.arange(n) + rng.random()) * running[-1] / n
         rows = rng.permutation(first[np.searchsorted(running, places)])
-        parts = self.next_state and self.next_state.part, self.outcome
-        one, other = (np.zeros((n, part.width if part else 0), np.float32) for part in parts)
-        return self.data.states[rows], Latent(rows, (one, other))
+        memories = {part: np.zeros((n, part.width), np.float32) for part in self.parts}
+        return self.data.states[rows], Latent(rows, memories)
 
     def step(self, history: History, hidden: Latent, actions: Floats, rng: Rng) -> Transition:
         """What follows `actions`."""
@@ -170,36 +169,14 @@ class FittedModel(Simulator[Latent]):
         by a third that shares the first one's next state. The memories follow the first.
         """
         now, taken = history.states[:, -1], self.action_features(actions)
-        moves = [Drawn(now, np.full(len(now), NOBODY), hidden.memories[0])] * (1 + rivals)
+        moves = [Drawn(now, np.full(len(now), NOBODY), now[:, :0])] * (1 + rivals)
         if self.next_state:
-            moves = self.next_state.draw(now, blocks, taken, hidden.memories[0], rng, 1 + rivals)
-        if rivals and (self.outcome or self.leaving or self.last_reward):
+            memory = hidden.memories[self.next_state.part]
+            moves = self.next_state.draw(now, blocks, taken, memory, rng, 1 + rivals)
+        if rivals and len(self.parts) > bool(self.next_state):
             moves.append(moves[0])
-        unseen = np.full(len(now), history.step == self.horizon - 1 and bool(self.last_reward))
-        results = []
-        for following, lent, memory in moves:
-            recalled = hidden.memories[1]
-            donors = np.column_stack([lent, np.full((len(now), 3), NOBODY)])
-            rewards: Floats = np.zeros(len(now))
-            ended, left = np.zeros((2, len(now)), dtype=bool)
-            if self.outcome:
-                after = self._after(now, following, hidden.rows)
-                ((values, donors[:, 1], recalled),) = self.outcome.draw(
-                    blocks, taken, rng, given=after, memory=recalled
-                )
-                rewards, ended = values[:, 0], values[:, 1] > 0.5
-            if self.leaving:
-                ((values, donors[:, 2], _),) = self.leaving.draw(blocks, taken, rng)
-                left = values[:, 0] > 0.5
-            for blind, part in (unseen & ~left, self.last_reward), (left, self.leaving_reward):
-                if part and blind.any():
-                    ((values, lent, _),) = part.draw(blocks, taken, rng)
-                    rewards = np.where(blind, values[:, 0], rewards)
-                    following = np.where(blind[:, None], now, following)
-                    donors[blind, :2], donors[blind, 3] = NOBODY, lent[blind]
-            rewards = rewards.round() if self._whole_rewards else rewards
-            memories = memory, recalled
-            results.append(Draw(following, rewards, ended | left, donors=donors, memories=memories))
+        last = history.step == self.horizon - 1
+        results = [self._outcome(now, move, blocks, taken, hidden, last, rng) for move in moves]
         hidden.memories = results[0].memories
         return results
 
@@ -211,6 +188,43 @@ class FittedModel(Simulator[Latent]):
         if table is None and self.forced.any():
             columns.append(np.isnan(actions.sum(axis=1, keepdims=True)).astype(float))
         return np.hstack(columns, dtype=np.float32)
+
+    def _outcome(
+        self,
+        now: Floats,
+        move: Drawn,
+        blocks: Blocks,
+        taken: Floats,
+        hidden: Latent,
+        last: bool,
+        rng: Rng,
+    ) -> Draw:
+        """A move with its ending and reward. In the `last` step the log may not show the move."""
+        following, memories = move.values, dict(hidden.memories)
+        donors = np.column_stack([move.donors, np.full((len(now), 4), NOBODY)])
+        if self.next_state:
+            memories[self.next_state.part] = move.memory
+
+        def drawn(part: Part | None, given: Floats | None = None) -> tuple[Floats, Ints]:
+            if not part:
+                return np.zeros(len(now)), np.full(len(now), NOBODY)
+            (one,) = part.draw(blocks, taken, rng, given=given, memory=memories[part])
+            memories[part] = one.memory
+            return one.values[:, 0], one.donors
+
+        after = self._after(now, following, hidden.rows)
+        ended, donors[:, 1] = drawn(self.ending, after)
+        rewards, donors[:, 2] = drawn(self.reward, np.column_stack([ended, after]))
+        leaves, donors[:, 3] = drawn(self.leaving)
+        left = leaves > 0
+        for blind, part in (last & ~left, self.last_reward), (left, self.leaving_reward):
+            if part and blind.any():
+                values, lent = drawn(part)
+                rewards = np.where(blind, values, rewards)
+                following = np.where(blind[:, None], now, following)
+                donors[blind, :3], donors[blind, 4] = NOBODY, lent[blind]
+        rewards = rewards.round() if self._whole_rewards else rewards
+        return Draw(following, rewards, (ended > 0) | left, donors=donors, memories=memories)
 
     def _with_levels(self, blocks: Blocks, states: Floats) -> Blocks:
         columns, values = self._levels
@@ -227,16 +241,14 @@ class FittedModel(Simulator[Latent]):
         linked, ended = data.linked[index], data.terminal[index]
         last = data.step[index] == self.horizon - 1
 
-        def part(on: Rows, columns: list[Floats | Bools], given: Floats | None, paid: bool) -> Part:
-            amounts = np.arange(len(columns)) < (amount and paid)
-            targets = np.column_stack(columns).astype(float)
+        def part(on: Rows, target: Floats | Bools, given: Floats | None = None) -> Part:
+            amounts, targets = np.array([amount and target.dtype != bool]), target[:, None] * 1.0
             every_step = given is not None
-            return Part(
-                on, targets, amounts, rng, given=given, thresholds=True, recurrent=every_step
-            )
+            return Part(on, targets, amounts, rng, given=given, thresholds=True, recurrent=every_step)
 
         self.next_state: NextState | None = None
-        self.outcome: Part | None = None
+        self.ending: Part | None = None
+        self.reward: Part | None = None
         self.leaving: Part | None = None
         self.leaving_reward: Part | None = None
         self.last_reward: Part | None = None
@@ -245,16 +257,18 @@ class FittedModel(Simulator[Latent]):
             at, stale = moves.index, np.where(self.complete[moves.index + 1], 1, STALE)
             seen = replace(moves, weights=moves.weights * stale)
             self.next_state = NextState(data, fresh, seen, self.drivers, rng)
-            if rewards[at].any() or data.terminal[at].any():
-                after = self._after(data.states[at], data.states[at + 1], at)
-                self.outcome = part(seen, [rewards[at], data.terminal[at]], after, True)
+            after = self._after(data.states[at], data.states[at + 1], at)
+            if data.terminal[at].any():
+                self.ending = part(seen, data.terminal[at], after)
+            if rewards[at].any():
+                self.reward = part(seen, rewards[at], np.column_stack([data.terminal[at], after]))
         if (left := ended & ~linked).any():
-            self.leaving = part(rows, [left], None, False)
-            self.leaving_reward = part(rows.where(left), [rewards[index[left]]], None, True)
+            self.leaving = part(rows, left)
+            self.leaving_reward = part(rows.where(left), rewards[index[left]])
         if (last & ~ended).any() and linked[last & ~ended].mean() < 0.5:
             # If few episodes last so long, the final steps of shorter ones fill in.
             final = ~linked & ~ended & (last | (last.sum() < FEWEST))
-            self.last_reward = part(rows.where(final), [rewards[index[final]]], None, True)
+            self.last_reward = part(rows.where(final), rewards[index[final]])
 
     @cached_property
     def _behavior(self) -> Part:

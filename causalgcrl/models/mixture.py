@@ -15,6 +15,7 @@ from causalgcrl.learners.recurrent import Recurrent
 from causalgcrl.models.linear import linear, typical_size
 
 COMPONENTS = 3
+HIDDEN = (64, 64)
 TAILS = 6.0
 """The degrees of freedom of each component's Student t, so that rare jumps cannot dominate."""
 FEW_AMOUNTS, MOST_LABELS = 6, 32
@@ -22,7 +23,8 @@ FEW_AMOUNTS, MOST_LABELS = 6, 32
 FINEST, JUDGED = 0.02, 0.1
 """The least scale in training, in a linear model's typical errors; and in judging a fit, in the
 target's typical size, since errors far smaller than that are not worth explaining."""
-STAGES = (1200, 0.01), (1200, 0.005), (1600, 0.002)
+STAGES = (1200, 0.015, 1.0), (1200, 0.006, 0.2), (1600, 0.003, 0.05)
+"""The updates, the rate and the shrinkage of each stage of training."""
 PROGRESS = 0.05
 """Training goes on to another stage if the last one's second half gained this much held-out log
 likelihood for each number."""
@@ -92,10 +94,10 @@ class Mixture:
         self._seen, self._weights, self._train = seen, weights, train
         self.recurrent, self.inputs, self._rows = None, inputs, inputs
         if episode is None:
-            self.network = Network(inputs, bias, rng)
+            self.network = Network(inputs, bias, rng, HIDDEN)
         else:
             self._rows = Recurrent.sequence(inputs, self._remembered(targets), episode)
-            self.recurrent = Recurrent(self._rows, self.width, bias, rng)
+            self.recurrent = Recurrent(self._rows, self.width, bias, rng, HIDDEN)
             self.network = self.recurrent.head
         self._gain = self._fit(*STAGES[0], rng)
         self._place(rng)
@@ -104,8 +106,8 @@ class Mixture:
         """Train on for as long as that still pays, as it does where there is little noise."""
         if self._gain < PROGRESS:
             return False
-        for updates, rate in STAGES[1:]:
-            if self._fit(updates, rate, rng) < PROGRESS:
+        for stage in STAGES[1:]:
+            if self._fit(*stage, rng) < PROGRESS:
                 break
         self._place(rng)
         return True
@@ -155,7 +157,7 @@ class Mixture:
         bias[-1, count : 2 * count], bias[-1, -1] = 1.5, -2
         return bias.ravel()
 
-    def _fit(self, updates: int, rate: float, rng: Rng) -> float:
+    def _fit(self, updates: int, rate: float, shrinkage: float, rng: Rng) -> float:
         """One stage of training, and what its second half gained."""
 
         def loss(outputs: Floats, seen: Floats) -> tuple[Floats, Floats]:
@@ -163,7 +165,7 @@ class Mixture:
 
         network = self.recurrent or self.network
         options = {"held": ~self._train, "weights": self._weights, "updates": updates, "rate": rate}
-        network.fit(self._rows, self._seen, loss, rng, sparse=True, **options)
+        network.fit(self._rows, self._seen, loss, rng, shrinkage=shrinkage, **options)
         best = np.minimum.accumulate(network.scores)
         return float(best[len(best) // 2] - best[-1]) / max(len(self._scale), 1)
 

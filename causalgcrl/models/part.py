@@ -255,7 +255,9 @@ def _settles(model: Conditional, rng: Rng) -> bool:
         return False
     ((drawn, _),) = model.draw(sample.inputs[held], rng)
     misses = np.nanmean((drawn - sample.targets[held]) ** 2, axis=0) / 2
-    return bool((misses <= SETTLED * np.nanvar(sample.targets, axis=0)).all())
+    # An amount's small errors add up over an episode, so it must be all but exact.
+    allowed = np.where(sample.amounts, SETTLED**4, SETTLED)
+    return bool((misses <= allowed * np.nanvar(sample.targets, axis=0)).all())
 
 
 def _needed(rows: Rows, mixture: Mixture, offered: Set[str]) -> list[str]:

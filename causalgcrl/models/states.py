@@ -7,6 +7,7 @@ from causalgcrl.arrays import Bools, Floats, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.models.donors import Counts
+from causalgcrl.models.identities import Identities
 from causalgcrl.models.linear import ridge
 from causalgcrl.models.part import Blocks, Drawn, Part, Rows, inputs, shares
 
@@ -51,6 +52,8 @@ class NextState:
         amounts = np.arange(targets.shape[1]) < len(self.core)
         self.part = Part(rows, targets, amounts, rng, recurrent=True)
         self.whole = (self.states == self.states.round()).all(axis=0)
+        moving = self.core[~self.whole[self.core] & (following != now).any(axis=0)[self.core]]
+        self.moving, self.identities = moving, Identities(self.states[fresh.all(axis=1)][:, moving] if fresh.all(axis=1).any() else self.states[:, moving])
         self.limits = _limits(self.states)
         if len(self.rest):
             self.encoder = Encoder(now, data.state_names, only=set(names[self.rest]))
@@ -82,6 +85,7 @@ class NextState:
                 moves[:, self.modelled] = codes[:, : self.modelled.sum()]
                 moves = np.where(moves == STAYS, now[:, self.labels], moves)
                 following[:, self.labels] = np.where(copies, lent[:, self.labels], moves)
+            following[:, self.moving] = self.identities(following[:, self.moving])
             following[:, self.whole] = following[:, self.whole].round()
             results.append(drawn._replace(values=following.clip(*self.limits)))
         return results
