@@ -98,8 +98,8 @@ class Simulated:
             return [_unconfounded(self.model.data), "The state and the action decide what follows."]
         return [
             _unconfounded(self.model.data),
-            "The state is incomplete, and recent history makes up for it. On such logs, gains are "
-            "often underrated.",
+            "The state is incomplete, and a memory of the episode makes up for it. On small logs, "
+            "gains are then underrated.",
         ]
 
     def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:

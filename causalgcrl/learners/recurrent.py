@@ -38,10 +38,15 @@ class Recurrent(Network):
         Gives the outputs, from the memory followed by a step's own inputs.
     """
 
-    def __init__(self, inputs: Floats, width: int, bias: Floats, rng: Rng, hidden: tuple[int, ...]) -> None:
+    def __init__(
+        self, inputs: Floats, width: int, bias: Floats, rng: Rng, hidden: tuple[int, ...]
+    ) -> None:
         self.width, typical = width, inputs[:: len(inputs) // MAX_SCORED + 1]
         self.head = Network(
-            np.hstack([rng.normal(size=(len(typical), SIZE)), typical[:, :width]]), bias, rng, hidden
+            np.hstack([rng.normal(size=(len(typical), SIZE)), typical[:, :width]]),
+            bias,
+            rng,
+            hidden,
         )
         # At first the memories last from one step to twenty, and hold random traces.
         gates = np.append(np.linspace(-1, 3, SIZE), np.zeros(SIZE))

@@ -244,7 +244,9 @@ class FittedModel(Simulator[Latent]):
         def part(on: Rows, target: Floats | Bools, given: Floats | None = None) -> Part:
             amounts, targets = np.array([amount and target.dtype != bool]), target[:, None] * 1.0
             every_step = given is not None
-            return Part(on, targets, amounts, rng, given=given, thresholds=True, recurrent=every_step)
+            return Part(
+                on, targets, amounts, rng, given=given, thresholds=True, recurrent=every_step
+            )
 
         self.next_state: NextState | None = None
         self.ending: Part | None = None

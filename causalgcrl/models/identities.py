@@ -10,7 +10,7 @@ import numpy as np
 
 from causalgcrl.arrays import Floats
 
-MAX_COLUMNS, MAX_ROWS, ROWS_PER_TERM = 30, 4000, 5
+MAX_COLUMNS, MAX_ROWS, ROWS_PER_TERM = 30, 4000, 3
 EXACT = 1e-4
 """An equation may be off by this much, in standard deviations, as after rounding in a file."""
 
@@ -26,12 +26,14 @@ class Identities:
 
     def __init__(self, states: Floats) -> None:
         states, width = states[:: len(states) // MAX_ROWS + 1], states.shape[1] + 1
-        self.center, self.scale = states.mean(axis=0), states.std(axis=0) + 1e-12
         self.forms = np.empty((0, width, width))
         """Each equation as a symmetric matrix Q, with xᵀQx = 0 for x = (state, 1)."""
-        points = self._points(states)
-        if not 1 < width - 1 <= MAX_COLUMNS or len(points) < ROWS_PER_TERM * width**2 / 2:
+        # A few distinct states would obey many equations by chance.
+        states = np.unique(states, axis=0) if 1 < width - 1 <= MAX_COLUMNS else states[:0]
+        if len(states) < ROWS_PER_TERM * width**2:
             return
+        self.center, self.scale = states.mean(axis=0), states.std(axis=0) + 1e-12
+        points = self._points(states)
         # Any multiple of a linear equation holds too, so products are taken across those alone.
         sizes, axes = np.linalg.eigh(points.T @ points / len(points))
         flat, free = axes[:, sizes < EXACT**2], axes[:, sizes >= EXACT**2]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from causalgcrl.arrays import Bools, Floats, Rng
+from causalgcrl.arrays import Bools, Floats
 
 Mean = Callable[[Floats], Floats]
 MAX_PRODUCTS = 120

@@ -23,6 +23,8 @@ FEW_AMOUNTS, MOST_LABELS = 6, 32
 FINEST, JUDGED = 0.02, 0.1
 """The least scale in training, in a linear model's typical errors; and in judging a fit, in the
 target's typical size, since errors far smaller than that are not worth explaining."""
+SETTLED = 0.05
+"""A model that leaves under this share of the variance ends the search for a better one."""
 STAGES = (1200, 0.015, 1.0), (1200, 0.006, 0.2), (1600, 0.003, 0.05)
 """The updates, the rate and the shrinkage of each stage of training."""
 PROGRESS = 0.05
@@ -99,8 +101,14 @@ class Mixture:
             self._rows = Recurrent.sequence(inputs, self._remembered(targets), episode)
             self.recurrent = Recurrent(self._rows, self.width, bias, rng, HIDDEN)
             self.network = self.recurrent.head
-        self._gain = self._fit(*STAGES[0], rng)
+        exact = not self.levels and (np.nanstd(errors, axis=0) < self._size / 1000).all()
+        self._gain = 0.0 if exact else self._fit(*STAGES[0], rng)
         self._place(rng)
+
+    @property
+    def settled(self) -> bool:
+        """Whether its errors are too small to be worth explaining."""
+        return bool((self.scores.var(axis=0) < SETTLED).all())
 
     def refine(self, rng: Rng) -> bool:
         """Train on for as long as that still pays, as it does where there is little noise."""

@@ -15,13 +15,11 @@ from causalgcrl.models.conditional import Conditional, Sample
 from causalgcrl.models.donors import Counts
 from causalgcrl.models.inputs import PRESENT, needed_blocks
 from causalgcrl.models.linear import MAX_FITTED
-from causalgcrl.models.mixture import Mixture
+from causalgcrl.models.mixture import SETTLED, Mixture
 
 Blocks = Mapping[str, Floats]
 FEWEST = 100
 """With fewer rows than this, donors are all that is fitted."""
-SETTLED = 0.05
-"""A model that leaves under this share of the variance ends the search for a better one."""
 EVIDENCE = 2.0
 """The past matters if it raises the held-out likelihood by this many standard errors or, where a
 linear test found it, does not lower it by as many."""
@@ -102,9 +100,10 @@ class Part:
         copies: bool = False,
     ) -> None:
         self.index, self.targets, self.amounts = rows.index, targets, amounts
+        self.remembers = False
         self.models = self._fitted(rows, given, rng, thresholds, recurrent, copies)
         self.names = list(dict.fromkeys(n for model in self.models for n in model.sample.names))
-        self.remembers = all(_recalls(model) for model in self.models)
+        self.remembers &= all(_recalls(model) for model in self.models)
         self.width = SIZE * sum(model.name == "recurrent" for model in self.models)
         for model in self.models:
             model.donors.admit_all()
@@ -175,18 +174,30 @@ class Part:
             present = sample(*present.names, *found)
             rivals, markov = copying(present) or rivals, present.mixture(rng)
         networks = [(present, markov)]
-        if rows.blocks["step"].any() and markov.scores.var(axis=0).max(initial=0) > SETTLED:
+        if rows.blocks["step"].any() and not markov.settled:
             found = _needed(rows, markov, set(rows.blocks) - PRESENT)
             if found or recurrent:
                 past = sample(*present.names, *found)
                 networks.append((past, past.mixture(rng, rows.episode if recurrent else None)))
                 if _evidence(networks[1][1], markov, rows) > (-EVIDENCE if found else EVIDENCE):
                     del networks[0]
+                    self.remembers = True
                     rivals = (copying(past) if found else []) or rivals
         if copies:
             return present.closest([networks[0][0].copied(rng), *rivals], rng)[:1]
         rivals += [on.transported(mixture, rng) for on, mixture in networks]
-        return _paired(present.closest(rivals, rng), rows, rng)
+        kept = present.closest(rivals, rng)
+        # Only counts never invent a state, so they stand unless a rival is surely better.
+        counts = [one for one in rivals if one.name == "counts"]
+        if counts and counts[0] in kept:
+            return _with_plain_counts(counts[0])
+        if not kept[0].mixture:
+            return kept
+        if counts and not self.remembers:  # A network can smooth over a rare pair's outcome.
+            return [kept[0], *counts]
+        if thresholds and kept[0].mixture.settled:
+            return [_refined(kept[0], rng)]
+        return _paired([one for one in kept if one.mixture], rows, rng)
 
 
 def inputs(
@@ -206,26 +217,23 @@ def shares(n: int, models: int) -> Ints:
     return np.arange(models + 1) * n // models
 
 
-def _paired(rivals: list[Conditional], rows: Rows, rng: Rng) -> list[Conditional]:
-    """The rivals that stay. A lone network gets a sibling, fitted to other episodes."""
-    # Only counts never invent a state, so they stand unless a rival is surely better.
-    counts = next((one for one in rivals if one.name == "counts"), None)
-    if counts:
-        return _with_plain_counts(counts)
-    best = rivals[0]
-    if not best.mixture:
-        return rivals
-    networks = [(one.sample, one.mixture) for one in rivals if one.mixture]
+def _paired(networks: list[Conditional], rows: Rows, rng: Rng) -> list[Conditional]:
+    """Two networks. A lone one gets a sibling, which holds out other episodes."""
+    best, sample, other = _refined(networks[0], rng), networks[-1].sample, networks[-1].mixture
+    assert best.mixture and other
     if len(networks) == 1:
         held = rows.train & (rng.random(rows.episode.max() + 1) < 1 / 3)[rows.episode]
-        episode = rows.episode if best.mixture.recurrent else None
-        networks.append((best.sample, replace(best.sample, train=~held).mixture(rng, episode)))
-    refined = [mixture.refine(rng) for _, mixture in networks]
-    first = best.sample.transported(best.mixture, rng) if refined[0] else best
+        other = replace(sample, train=~held).mixture(rng, rows.episode if other.recurrent else None)
+    other.refine(rng)
     # Finer leaves catch what a network misses, such as a wall, but add noise if it misses nothing.
     fine = best.sample.transported(best.mixture, rng, fine=True)
-    walls = first not in best.sample.closest([first, fine], rng)
-    return [fine if walls else first, networks[1][0].transported(networks[1][1], rng, fine=walls)]
+    walls = best not in best.sample.closest([best, fine], rng)
+    return [fine if walls else best, sample.transported(other, rng, fine=walls)]
+
+
+def _refined(model: Conditional, rng: Rng) -> Conditional:
+    assert model.mixture
+    return model.sample.transported(model.mixture, rng) if model.mixture.refine(rng) else model
 
 
 def _with_plain_counts(model: Conditional) -> list[Conditional]:

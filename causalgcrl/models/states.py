@@ -53,7 +53,10 @@ class NextState:
         self.part = Part(rows, targets, amounts, rng, recurrent=True)
         self.whole = (self.states == self.states.round()).all(axis=0)
         moving = self.core[~self.whole[self.core] & (following != now).any(axis=0)[self.core]]
-        self.moving, self.identities = moving, Identities(self.states[fresh.all(axis=1)][:, moving] if fresh.all(axis=1).any() else self.states[:, moving])
+        self.moving, self.identities = (
+            moving,
+            Identities(self.states[fresh[:, moving].all(axis=1)][:, moving]),
+        )
         self.limits = _limits(self.states)
         if len(self.rest):
             self.encoder = Encoder(now, data.state_names, only=set(names[self.rest]))
