@@ -29,7 +29,7 @@ class Recurrent(Network):
         Typical rows.
     width : int
         How many of their columns belong to the step itself.
-    bias, rng, hidden
+    bias, rng
         As for `Network`.
 
     Attributes
@@ -38,15 +38,12 @@ class Recurrent(Network):
         Gives the outputs, from the memory followed by a step's own inputs.
     """
 
-    def __init__(
-        self, inputs: Floats, width: int, bias: Floats, rng: Rng, hidden: tuple[int, ...]
-    ) -> None:
+    def __init__(self, inputs: Floats, width: int, bias: Floats, rng: Rng) -> None:
         self.width, typical = width, inputs[:: len(inputs) // MAX_SCORED + 1]
         self.head = Network(
             np.hstack([rng.normal(size=(len(typical), SIZE)), typical[:, :width]]),
             bias,
             rng,
-            hidden,
         )
         # At first the memories last from one step to twenty, and hold random traces.
         gates = np.append(np.linspace(-1, 3, SIZE), np.zeros(SIZE))
@@ -58,7 +55,7 @@ class Recurrent(Network):
 
     @staticmethod
     def sequence(inputs: Floats, outcomes: Floats, episode: Ints) -> Floats:
-        """Each row's inputs, the inputs and outcomes of the row before, and how many precede it."""
+        """Each row's inputs, the last row's inputs and outcomes, and how many precede it."""
         before = np.roll(np.hstack([inputs, outcomes]), 1, axis=0)
         age = np.arange(len(episode)) - np.searchsorted(episode, episode)
         return np.hstack([inputs, before, age[:, None]], dtype=np.float32)

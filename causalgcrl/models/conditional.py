@@ -130,7 +130,8 @@ class Sample:
         drawn = np.sort(drawn[..., numbers], axis=0)
         spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / pairs
         crps = np.nan_to_num(np.abs(drawn - targets[:, numbers]).mean(axis=0) - spread)
-        return np.column_stack([crps, brier]) * self.weights[rows, None] / self.weights[rows].mean()
+        weights = self.weights[rows, None] / self.weights[rows].mean()
+        return np.asarray(np.column_stack([crps, brier]) * weights)
 
     def _forest(self, inputs: Floats, shape: Floats, leaf: int | None, rng: Rng) -> Forest:
         # Donors should have taken much the same action, whether or not their outcomes show why.

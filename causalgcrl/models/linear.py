@@ -22,7 +22,7 @@ def typical_size(values: Floats) -> Floats:
 def ridge(
     design: Floats, targets: Floats, weights: Floats | None = None, penalty: float = PENALTIES[0]
 ) -> Floats:
-    """Least-squares coefficients, by default with a ridge just large enough for collinear columns."""
+    """Least-squares coefficients. The default ridge is just large enough for collinear columns."""
     design = design.astype(float, copy=False)
     weighted = design if weights is None else design * weights[:, None]
     gram = weighted.T @ design

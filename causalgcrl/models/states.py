@@ -19,8 +19,8 @@ STAYS = -1
 class NextState:
     """Draws next states. Whole numbers stay whole, and hard limits hold.
 
-    The change in the `drivers` comes from a `Part`, or the next value if that varies less. Other numbers follow a linear model with the
-    same donor's residual, and other labels follow that donor.
+    The change in the `drivers` comes from a `Part`, or their next value if that varies less. Other
+    numbers follow a linear model with the same donor's residual, and other labels copy its move.
     """
 
     def __init__(
