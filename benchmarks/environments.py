@@ -186,6 +186,22 @@ class Sepsis(Tabular):
         cell = np.broadcast_to(np.arange(len(chance)), chance.shape)
         self.table = chance, cell, cell == 714, cell >= 713
 
+    def survival(self, policy, horizon):
+        """A policy's exact chance of survival, or None if its choices depend on the past."""
+        chance, rng = self.table[0], np.random.default_rng(0)
+        cells, value = np.arange(713), np.zeros(len(chance))
+        for t in reversed(range(horizon)):
+            choices = []
+            for _ in range(2):
+                states = np.column_stack([rng.choice(cells, (713, t)), cells])[..., None]
+                past = cg.History(states * 1.0, rng.integers(2, size=(713, t, 1)) * 1.0)
+                choices.append(np.ravel(policy.act(past, np.ones((713, 1)), horizon - t)))
+            if not np.array_equal(*choices):
+                return None
+            value[714] = 1
+            value[cells] = chance[cells, choices[0].astype(int)] @ value
+        return self.first @ value
+
 
 TASKS = {
     "Blackjack": Blackjack(),

@@ -55,6 +55,9 @@ def learned(case, learner):
 def truth(case, learner, horizon):
     """The true success, if there is a target, and the true mean return."""
     task, (_, options) = task_of(case), CASES[case]
+    exact = hasattr(task, "survival") and task.survival(learned(case, learner), horizon)
+    if exact:
+        return dict.fromkeys(["success", "return"], np.array([exact]))
     n = min(20_000, max(500, 5 * task.episodes))
     run = task.run(n, JUDGING_SEED, learned(case, learner), options, horizon)
     returns = run["rewards"].sum(axis=1)

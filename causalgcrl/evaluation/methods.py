@@ -12,6 +12,7 @@ from causalgcrl.evaluation.confounding import THRESHOLD, remaining_bias
 from causalgcrl.evaluation.measure import Measure
 from causalgcrl.evaluation.one_step import OneStep
 from causalgcrl.evaluation.population import Population
+from causalgcrl.evaluation.replay import agreement
 from causalgcrl.evaluation.simulation import Trial
 from causalgcrl.evaluation.straying import Straying
 from causalgcrl.features.history import Features
@@ -105,9 +106,12 @@ class Simulated:
     def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:
         """A policy's outcomes, and where it leaves the log."""
         straying = Straying(*self._support, self.model.horizon)
-        measures = self._named(
-            Trial(self.model, self.population.goals, act, self.seed, straying).run()
-        )
+        population, model = self.population, self.model
+        targets = population.targets
+        if targets is not None:
+            targets = targets[self.episodes[population.data.episode]]
+        model = model.favouring(agreement(model, targets, act))
+        measures = self._named(Trial(model, population.goals, act, self.seed, straying).run())
         for name, measure in measures.items():
             logged = self.population.outcomes[name].logged
             ends = (

@@ -18,8 +18,8 @@ MAX_SPLIT_TARGETS = 6
 CLOSE, FAR = 0.01, 0.05
 """A model is dropped if its held-out score is surely worse than the best by the first share, or
 is worse by the second."""
-FINE = 8
-"""The fewest donors in a fine leaf. A coarse one has half the square root of the rows."""
+NEAREST = 8
+"""The fewest donors in a leaf. If they lend whole outcomes, it has half the root of the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +60,10 @@ class Sample:
         fitted = self.targets, self.amounts, self.weights, self.train
         return Mixture(self.inputs, self.actions.shape[1], *fitted, rng, episode)
 
-    def transported(self, mixture: Mixture, rng: Rng, *, fine: bool = False) -> Conditional:
-        """A network's distribution. Its donors' luck corrects what it gets wrong near them."""
-        shape = np.arcsinh(mixture.scores)
-        donors = self._forest(mixture.inputs, shape, FINE if fine else None, rng)
+    def transported(self, mixture: Mixture, rng: Rng, *, local: bool = True) -> Conditional:
+        """A network's distribution. `local` donors' luck corrects what it gets wrong near them."""
+        leaf = NEAREST if local else len(self.inputs)
+        donors = self._forest(mixture.inputs, np.arcsinh(mixture.scores), leaf, rng)
         name = "recurrent" if mixture.recurrent else "network"
         return Conditional(name, self, donors, mixture.targets, mixture)
 
@@ -84,7 +84,8 @@ class Sample:
         centered -= np.median(centered, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))
         if not sharp:
-            return Conditional("donors", self, self._forest(self.inputs, shape, None, rng), targets)
+            leaf = max(int(self.train.sum() ** 0.5 / 2), NEAREST)
+            return Conditional("donors", self, self._forest(self.inputs, shape, leaf, rng), targets)
         trees = Forest(
             self.inputs, _narrowed(shape), self.weights, self.train, rng, leaf=3, sharp=True
         )
@@ -133,13 +134,12 @@ class Sample:
         weights = self.weights[rows, None] / self.weights[rows].mean()
         return np.asarray(np.column_stack([crps, brier]) * weights)
 
-    def _forest(self, inputs: Floats, shape: Floats, leaf: int | None, rng: Rng) -> Forest:
+    def _forest(self, inputs: Floats, shape: Floats, leaf: int, rng: Rng) -> Forest:
         # Donors should have taken much the same action, whether or not their outcomes show why.
         alike = 2 * self.actions / np.sqrt(self.actions.var(axis=0).sum() + 1e-9)
         # Splitting on the outcomes' size as well makes the noise's spread follow the inputs.
         parts = [_narrowed(part) for part in (shape, np.abs(shape), alike) if part.any()]
         split_on = np.hstack(parts or [np.zeros((len(inputs), 1))])
-        leaf = leaf or max(int(self.train.sum() ** 0.5 / 2), FINE)
         return Forest(inputs, split_on, self.weights, self.train, rng, leaf=leaf)
 
 

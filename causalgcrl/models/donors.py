@@ -1,6 +1,8 @@
 """Similar logged steps, which lend a simulated step its noise (a hot deck; Andridge and Little
 2010)."""
 
+from copy import copy
+
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
@@ -79,6 +81,13 @@ class Forest:
     def admit_all(self) -> None:
         """Lend every row from now on."""
         self._fill(np.arange(len(self.inputs)))
+
+    def favouring(self, factors: Floats) -> "Forest":
+        """The same trees, with each row's weight multiplied by a factor."""
+        other = copy(self)
+        other.weights = self.weights * factors
+        other.admit_all()
+        return other
 
     def draw(self, inputs: Floats, rng: Rng) -> Ints:
         """A similar row for each input, from a tree at random."""

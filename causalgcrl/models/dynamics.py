@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ import numpy as np
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.data.goal import Goal
 from causalgcrl.data.history import History
+from causalgcrl.data.labels import with_labels
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.simulator import Simulator, Transition
 from causalgcrl.features.history import Features
@@ -67,7 +69,7 @@ class FittedModel(Simulator[Latent]):
     """
 
     def __init__(self, data: Trajectories, goal: Goal, horizon: int, rng: Rng) -> None:
-        self.data, fresh = completed(data, rng)
+        self.data, fresh = completed(with_labels(data), rng)
         data, self.goal, self.horizon = self.data, goal, horizon
         self.state_names, self.action_names = data.state_names, data.action_names
         self.goal_names = data.goal_names
@@ -109,6 +111,17 @@ class FittedModel(Simulator[Latent]):
     def remembers(self) -> bool:
         """Whether the past surely tells something that the state does not."""
         return any(part.remembers for part in self.parts)
+
+    def favouring(self, factors: Floats) -> FittedModel:
+        """The same model, in which each of the log's rows lends its luck more often by a factor."""
+        other = copy(self)
+        if self.next_state:
+            other.next_state = copy(self.next_state)
+            other.next_state.part = self.next_state.part.favouring(factors)
+        for name in "ending", "reward", "leaving", "leaving_reward", "last_reward":
+            if part := getattr(self, name):
+                setattr(other, name, part.favouring(factors))
+        return other
 
     def start(self, n: int, rng: Rng) -> tuple[Floats, Latent]:
         """Logged first states, by systematic sampling."""

@@ -5,6 +5,8 @@ how many scales from that component's centre, and at which quantile of each disc
 and Smyth 1996). A simulated step takes the outcome that has the same place in its distribution.
 """
 
+from typing import Self
+
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
@@ -105,15 +107,13 @@ class Mixture:
         """Whether its errors are too small to be worth explaining."""
         return bool((self.scores.var(axis=0) < SETTLED).all())
 
-    def refine(self, rng: Rng) -> bool:
-        """Train on for as long as that still pays, as where there is little noise. Did it?"""
-        if self._gain < PROGRESS:
-            return False
+    def refined(self, rng: Rng) -> Self:
+        """Train on for as long as that still pays, as it does where there is little noise."""
         for stage in STAGES[1:]:
-            if self._fit(*stage, rng) < PROGRESS:
-                break
-        self._place(rng)
-        return True
+            if self._gain >= PROGRESS:
+                self._gain = self._fit(*stage, rng)
+                self._place(rng)
+        return self
 
     def values(self, inputs: Floats, lent: list[Ints], rng: Rng) -> list[Floats]:
         """The outcomes at some inputs, with the luck of each set of `lent` rows."""

@@ -12,7 +12,7 @@ from causalgcrl.arrays import Bools, Floats, Ints, Rng
 from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.recurrent import SIZE
 from causalgcrl.models.conditional import Conditional, Sample
-from causalgcrl.models.donors import Counts
+from causalgcrl.models.donors import Counts, Forest
 from causalgcrl.models.inputs import PRESENT, needed_blocks
 from causalgcrl.models.linear import MAX_FITTED
 from causalgcrl.models.mixture import SETTLED, Mixture
@@ -141,6 +141,17 @@ class Part:
                     result.memory[own] = model.mixture.after(known, values)
         return results
 
+    def favouring(self, factors: Floats) -> "Part":
+        """The same part, whose networks draw each of the log's rows more often by a factor."""
+        other = copy(self)
+        other.models = [
+            replace(model, donors=model.donors.favouring(factors[self.index]))
+            if model.mixture and isinstance(model.donors, Forest)
+            else model
+            for model in self.models
+        ]
+        return other
+
     def _fitted(
         self,
         rows: Rows,
@@ -185,7 +196,7 @@ class Part:
                     rivals = (copying(past) if found else []) or rivals
         if copies:
             return present.closest([networks[0][0].copied(rng), *rivals], rng)[:1]
-        rivals += [on.transported(mixture, rng) for on, mixture in networks]
+        rivals += [on.transported(mixture, rng, local=False) for on, mixture in networks]
         kept = present.closest(rivals, rng)
         # Only counts never invent a state, so they stand unless a rival is surely better.
         counts = [one for one in rivals if one.name == "counts"]
@@ -193,11 +204,14 @@ class Part:
             return _with_plain_counts(counts[0])
         if not kept[0].mixture:
             return kept
-        if counts and not self.remembers:  # A network can smooth over a rare pair's outcome.
-            return [kept[0], *counts]
-        if thresholds and kept[0].mixture.settled:
-            return [_refined(kept[0], rng)]
-        return _paired([one for one in kept if one.mixture], rows, rng)
+        networks = [(one.sample, one.mixture) for one in kept if one.mixture]
+        # A network can smooth over a rare pair's outcome, so counts are its rival if they can be.
+        counts = [one for one in counts if one.sample is present and not self.remembers]
+        if counts or (thresholds and kept[0].mixture.settled):
+            del networks[1:]
+        elif len(networks) == 1:
+            networks.append(_sibling(kept[0], rows, rng))
+        return [on.transported(mixture.refined(rng), rng) for on, mixture in networks] + counts
 
 
 def inputs(
@@ -217,23 +231,11 @@ def shares(n: int, models: int) -> Ints:
     return np.arange(models + 1) * n // models
 
 
-def _paired(networks: list[Conditional], rows: Rows, rng: Rng) -> list[Conditional]:
-    """Two networks. A lone one gets a sibling, which holds out other episodes."""
-    best, sample, other = _refined(networks[0], rng), networks[-1].sample, networks[-1].mixture
-    assert best.mixture and other
-    if len(networks) == 1:
-        held = rows.train & (rng.random(rows.episode.max() + 1) < 1 / 3)[rows.episode]
-        other = replace(sample, train=~held).mixture(rng, rows.episode if other.recurrent else None)
-    other.refine(rng)
-    # Finer leaves catch what a network misses, such as a wall, but add noise if it misses nothing.
-    fine = best.sample.transported(best.mixture, rng, fine=True)
-    walls = best not in best.sample.closest([best, fine], rng)
-    return [fine if walls else best, sample.transported(other, rng, fine=walls)]
-
-
-def _refined(model: Conditional, rng: Rng) -> Conditional:
-    assert model.mixture
-    return model.sample.transported(model.mixture, rng) if model.mixture.refine(rng) else model
+def _sibling(model: Conditional, rows: Rows, rng: Rng) -> tuple[Sample, Mixture]:
+    """The same kind of network, fitted with other episodes held out."""
+    held = rows.train & (rng.random(rows.episode.max() + 1) < 1 / 3)[rows.episode]
+    episode = rows.episode if model.name == "recurrent" else None
+    return model.sample, replace(model.sample, train=~held).mixture(rng, episode)
 
 
 def _with_plain_counts(model: Conditional) -> list[Conditional]:

@@ -12,6 +12,7 @@ import numpy as np
 from causalgcrl.arrays import Bools, Floats, Ints, Numbers, Rng
 from causalgcrl.data.goal import returns
 from causalgcrl.data.history import History
+from causalgcrl.data.labels import with_labels
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.rollouts import rollout
 from causalgcrl.envs.simulator import Transition
@@ -70,7 +71,7 @@ class ModelBased(NeuralPolicy):
     minutes: float | None = None
 
     def _fit(self, data: Trajectories) -> None:
-        started, goal = time.monotonic(), self._prepare(data)
+        started, goal, data = time.monotonic(), self._prepare(data), with_labels(data)
         data, self.horizon_ = followed(
             data.select(modelled_episodes(data, self.rng_)), self.horizon
         )
