@@ -26,10 +26,13 @@ def remaining_bias(model: FittedModel) -> float:
     rows = model.rows.where(np.isin(model.rows.index, part.index))
     free = np.flatnonzero(~model.forced[rows.index])[:MAX_FITTED]
     blocks = {name: block[free] for name, block in rows.blocks.items()}
-    state, size = blocks.pop("state"), typical_size(part.targets)
-    outcomes = np.nan_to_num(part.targets[free] / size).clip(-8, 8)
-    mixture = part.models[0].mixture
-    expected = mixture.expected[free] / size if mixture else 0
+    state, best = blocks.pop("state"), part.models[0]
+    labels = best.sample.indicators(~part.amounts)
+    targets = np.hstack([part.targets[:, part.amounts], labels])
+    size, expected = typical_size(targets), np.zeros(targets.shape)
+    if best.mixture:
+        expected[:, : part.amounts.sum()] = best.mixture.expected[:, part.amounts]
+    outcomes, expected = np.nan_to_num(targets[free] / size).clip(-8, 8), expected[free] / size
     unexplained = (outcomes - expected).var(axis=0)
     known = [np.ones((len(free), 1)), state, state**2, np.tanh(2 * state), blocks.pop("step")]
     actions = model.features.actions(model.data.actions[rows.index[free]])

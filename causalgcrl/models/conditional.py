@@ -14,7 +14,7 @@ from causalgcrl.models.mixture import Mixture
 
 DRAWS = 8
 MAX_SCORED = 3000
-MAX_SPLIT_TARGETS = 6
+MAX_SPLIT_TARGETS, LABEL_NUMBERS = 6, 8
 CLOSE, FAR = 0.01, 0.05
 """A model is dropped if its held-out score is surely worse than the best by the first share, or
 is worse by the second."""
@@ -55,6 +55,14 @@ class Sample:
     train: Bools
     discrete: bool
 
+    def indicators(self, columns: Bools) -> Floats:
+        """Some of the targets, taken as labels, in a few numbers each."""
+        codes = np.zeros((len(self.targets), columns.sum()))
+        for code, column in zip(codes.T, self.targets.T[columns], strict=True):
+            code[:] = np.unique(column, return_inverse=True)[1]
+        names = [str(j) for j in range(codes.shape[1])]
+        return Encoder(codes, names, names, LABEL_NUMBERS)(codes).astype(float)
+
     def mixture(self, rng: Rng, episode: Ints | None = None) -> Mixture:
         """A network, with a memory if it is told each row's episode."""
         fitted = self.targets, self.amounts, self.weights, self.train
@@ -62,8 +70,10 @@ class Sample:
 
     def transported(self, mixture: Mixture, rng: Rng, *, local: bool = True) -> Conditional:
         """A network's distribution. `local` donors' luck corrects what it gets wrong near them."""
-        leaf = NEAREST if local else len(self.inputs)
-        donors = self._forest(mixture.inputs, np.arcsinh(mixture.scores), leaf, rng)
+        copied = np.sqrt(LABEL_NUMBERS) * self.indicators(mixture.copied)
+        shape = np.hstack([np.arcsinh(mixture.scores), copied])
+        leaf = NEAREST if local or mixture.copied.any() else len(self.inputs)
+        donors = self._forest(mixture.inputs, shape, leaf, rng)
         name = "recurrent" if mixture.recurrent else "network"
         return Conditional(name, self, donors, mixture.targets, mixture)
 
@@ -73,14 +83,7 @@ class Sample:
         for column in targets.T:  # An unknown value is borrowed from any other row.
             unknown = np.isnan(column)
             column[unknown] = 0 if unknown.all() else rng.choice(column[~unknown], unknown.sum())
-        names = [str(j) for j in range(targets.shape[1])]
-        labels = [
-            n for n, x, number in zip(names, targets.T, self.amounts, strict=True) if not number
-        ]
-        codes = targets.copy()
-        for j in np.flatnonzero(~self.amounts):
-            codes[:, j] = np.unique(codes[:, j], return_inverse=True)[1]
-        centered = Encoder(codes, names, labels)(codes).astype(float)
+        centered = np.hstack([targets[:, self.amounts], self.indicators(~self.amounts)])
         centered -= np.median(centered, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))
         if not sharp:

@@ -108,7 +108,7 @@ def needed_blocks(
     Forward selection by linear regression, scored on held-out episodes. A block may shift the
     outcome or change the action's effect.
     """
-    if train.all() or not train.any():
+    if train.all() or not train.any() or not residuals.size:
         return []
     offered = {}
     for name, block in blocks.items():

@@ -55,6 +55,8 @@ class Mixture:
     ----------
     inputs : ndarray
         The logged inputs, after the memory if there is one.
+    copied : boolean ndarray
+        The targets that it leaves to the donors.
     expected : ndarray
         Each logged row's predicted numbers, and 0 for its other targets.
     scores : ndarray
@@ -77,7 +79,8 @@ class Mixture:
         levels = [np.unique(column[np.isfinite(column)]) for column in targets.T]
         counts = np.array([len(values) for values in levels])
         self.smooth = amounts & (counts > FEW_AMOUNTS)
-        discrete = np.flatnonzero(~self.smooth & (counts > 1) & (counts <= MOST_LABELS))
+        self.copied = ~self.smooth & (counts > MOST_LABELS)
+        discrete = np.flatnonzero(~self.smooth & ~self.copied & (counts > 1))
         self.levels = {int(j): levels[j] for j in discrete}
         self.targets, self.width = np.nan_to_num(targets), inputs.shape[1]
 
@@ -105,7 +108,7 @@ class Mixture:
     @property
     def settled(self) -> bool:
         """Whether its errors are too small to be worth explaining."""
-        return bool((self.scores.var(axis=0) < SETTLED).all())
+        return not self.copied.any() and bool((self.scores.var(axis=0) < SETTLED).all())
 
     def refined(self, rng: Rng) -> Self:
         """Train on for as long as that still pays, as it does where there is little noise."""

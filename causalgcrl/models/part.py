@@ -181,12 +181,12 @@ class Part:
         if rivals and _settles(rivals[0], rng):
             return _with_plain_counts(rivals[0])
         markov = present.mixture(rng)
-        if found := _needed(rows, markov, PRESENT - set(present.names)):
+        if found := _needed(rows, present, markov, PRESENT - set(present.names)):
             present = sample(*present.names, *found)
             rivals, markov = copying(present) or rivals, present.mixture(rng)
         networks = [(present, markov)]
         if rows.blocks["step"].any() and not markov.settled:
-            found = _needed(rows, markov, set(rows.blocks) - PRESENT)
+            found = _needed(rows, present, markov, set(rows.blocks) - PRESENT)
             if found or recurrent:
                 past = sample(*present.names, *found)
                 networks.append((past, past.mixture(rng, rows.episode if recurrent else None)))
@@ -270,10 +270,11 @@ def _settles(model: Conditional, rng: Rng) -> bool:
     return bool((misses <= allowed * np.nanvar(sample.targets, axis=0)).all())
 
 
-def _needed(rows: Rows, mixture: Mixture, offered: Set[str]) -> list[str]:
+def _needed(rows: Rows, sample: Sample, mixture: Mixture, offered: Set[str]) -> list[str]:
     """Those of the `offered` blocks that predict what a network leaves unexplained."""
     residuals = mixture.scores.clip(-4, 4)
     if recur(mixture.inputs):
+        residuals = np.hstack([residuals, sample.indicators(mixture.copied)])
         cell = StateIndex(mixture.inputs)(mixture.inputs)
         seen = np.bincount(cell, rows.train)
         for column in residuals.T:
