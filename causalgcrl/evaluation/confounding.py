@@ -21,7 +21,7 @@ def remaining_bias(model: FittedModel) -> float:
     part = model.next_state and model.next_state.part
     if not part or model.data.propensity is not None:
         return 0.0
-    if not part.remembers:
+    if not any(name.endswith("state") or name.startswith("change") for name in part.names[1:]):
         return 0.0
     rows = model.rows.where(np.isin(model.rows.index, part.index))
     free = np.flatnonzero(~model.forced[rows.index])[:MAX_FITTED]

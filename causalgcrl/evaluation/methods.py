@@ -99,7 +99,7 @@ class Simulated:
             return [_unconfounded(self.model.data), "The state and the action decide what follows."]
         return [
             _unconfounded(self.model.data),
-            "The state is incomplete, and a memory of the episode makes up for it. On small logs, "
+            "The state seems incomplete, and a memory of the episode makes up for it. On small logs, "
             "gains are then underrated.",
         ]
 
@@ -131,8 +131,7 @@ class Simulated:
     @cached_property
     def _support(self) -> tuple[Coverage, Support]:
         data, rng = self.model.data, np.random.default_rng(self.seed)
-        exact = all("counts" in one.name for part in self.model.parts[:1] for one in part.models)
-        return Coverage(data, self.model.features, rng, exact=exact), Support(data)
+        return Coverage(data, self.model.features, rng), Support(data)
 
     @cached_property
     def _misfits(self) -> dict[str, float]:
@@ -204,4 +203,4 @@ class DoublyRobust:
         scores = OneStep(population.data, outcomes, known, weights, population.groups, rng)
         data = completed(population.data, rng)[0]
         features = Features(data, only=population.data.state_names)
-        return data, scores, Coverage(data, features, rng, exact=True), Support(data)
+        return data, scores, Coverage(data, features, rng), Support(data)

@@ -24,8 +24,8 @@ from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.network import Network, squared
 from causalgcrl.models.donors import TREES
 from causalgcrl.models.dynamics import NOBODY, Draw, Latent
-from causalgcrl.models.part import Blocks
 from causalgcrl.models.progress import Tracked
+from causalgcrl.models.search import Blocks
 
 STEPS = 100_000
 FEWEST, MOST = 600, 6000

@@ -18,7 +18,8 @@ STRIDES = 4.0
 class Coverage:
     """The doubt, from 0 to 1, that a log says anything about a state and an action.
 
-    An action that was never logged is doubted fully.
+    An action that was never logged is doubted fully. Where pairs of state and action recur, so is
+    any new pair, since a wall or a pit may lie there.
 
     Parameters
     ----------
@@ -26,15 +27,13 @@ class Coverage:
         The log, without gaps in its states.
     features : Features
         Says which state columns count, and how to scale them.
-    exact : bool
-        Whether only an exact match will do where states recur, as for a model that counts.
     """
 
-    def __init__(self, data: Trajectories, features: Features, rng: Rng, *, exact: bool) -> None:
+    def __init__(self, data: Trajectories, features: Features, rng: Rng) -> None:
         self.features, self.discrete = features, data.action_table is not None
         rows = np.flatnonzero(data.acted)
         points = self._points(data.states[rows], data.actions[rows])
-        self.index = StateIndex(points) if exact and self.discrete and recur(points) else None
+        self.index = StateIndex(points) if self.discrete and recur(points) else None
         if self.index is not None:
             return
         # Nineteen logged episodes in twenty never get farther from the others than this quantile.

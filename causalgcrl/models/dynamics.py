@@ -18,8 +18,9 @@ from causalgcrl.envs.simulator import Simulator, Transition
 from causalgcrl.features.history import Features
 from causalgcrl.models import followup
 from causalgcrl.models.inputs import LAGS, drivers, levels
-from causalgcrl.models.part import FEWEST, Blocks, Drawn, Part, Rows
+from causalgcrl.models.part import Drawn, Part
 from causalgcrl.models.preparing import completed, deconfounding, held_out
+from causalgcrl.models.search import FEWEST, Blocks, Rows
 from causalgcrl.models.states import NextState
 
 if TYPE_CHECKING:

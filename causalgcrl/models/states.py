@@ -9,7 +9,8 @@ from causalgcrl.features.encoder import Encoder
 from causalgcrl.models.donors import Counts
 from causalgcrl.models.identities import Identities
 from causalgcrl.models.linear import ridge
-from causalgcrl.models.part import Blocks, Drawn, Part, Rows, inputs, shares
+from causalgcrl.models.part import Drawn, Part, shares
+from causalgcrl.models.search import Blocks, Rows, inputs
 
 STICKY = 0.7
 """If a label stays the same in this share of steps, then staying is one of its outcomes."""
