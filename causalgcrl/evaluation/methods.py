@@ -99,8 +99,8 @@ class Simulated:
             return [_unconfounded(self.model.data), "The state and the action decide what follows."]
         return [
             _unconfounded(self.model.data),
-            "The state seems incomplete, and a memory of the episode makes up for it. On small logs, "
-            "gains are then underrated.",
+            "The state seems incomplete, and a memory of the episode makes up for it. On small "
+            "logs, gains are then underrated.",
         ]
 
     def measures(self, act: Act) -> tuple[dict[str, Measure], Straying]:

@@ -86,23 +86,6 @@ class _Ensemble:
         terms = [self.weights_[i] * getattr(model, method)(X) for i, model in self.members_.items()]
         return np.asarray(np.sum(terms, axis=0))
 
-    def _saved(self) -> dict[str, Any]:
-        """The state, with the small network as the plain dict of its attributes."""
-        state = dict(vars(self))
-        if "members_" in state:
-            state["members_"] = {
-                i: vars(model) if type(model) in NETWORKS.values() else model
-                for i, model in self.members_.items()
-            }
-        return state
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        for i, member in state.get("members_", {}).items():
-            if isinstance(member, dict):
-                self.members_[i] = NETWORKS[self._kind()]()
-                vars(self.members_[i]).update(member)
-
     def _kind(self) -> Kind:
         return "Classifier" if is_classifier(self) else "Regressor"
 

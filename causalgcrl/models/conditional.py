@@ -72,7 +72,10 @@ class Sample:
         """A network's distribution. `local` donors' luck corrects what it gets wrong near them."""
         copied = np.sqrt(LABEL_NUMBERS) * self.indicators(mixture.copied)
         shape = np.hstack([np.arcsinh(mixture.scores), copied])
-        leaf = NEAREST if local or mixture.copied.any() else len(self.inputs)
+        # Weights need more donors to even out, in proportion to their spread.
+        uneven = self.weights.std() / self.weights.mean()
+        leaf = max(int(min(2 * uneven, 1) * self._many), NEAREST)
+        leaf = leaf if local or mixture.copied.any() else len(self.inputs)
         donors = self._forest(mixture.inputs, shape, leaf, rng)
         name = "recurrent" if mixture.recurrent else "network"
         return Conditional(name, self, donors, mixture.targets, mixture)
@@ -87,8 +90,9 @@ class Sample:
         centered -= np.median(centered, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))
         if not sharp:
-            leaf = max(int(self.train.sum() ** 0.5 / 2), NEAREST)
-            return Conditional("donors", self, self._forest(self.inputs, shape, leaf, rng), targets)
+            return Conditional(
+                "donors", self, self._forest(self.inputs, shape, self._many, rng), targets
+            )
         trees = Forest(
             self.inputs, _narrowed(shape), self.weights, self.train, rng, leaf=3, sharp=True
         )
@@ -121,6 +125,10 @@ class Sample:
         excess = relative - relative[ranked[0]]
         allowed = np.clip(2 * excess.std(axis=1) / np.sqrt(len(held)), CLOSE, FAR)
         return [candidates[k] for k in ranked if excess[k].mean() <= allowed[k]]
+
+    @property
+    def _many(self) -> int:
+        return max(int(self.train.sum() ** 0.5 / 2), NEAREST)
 
     def _scores(self, model: Conditional, rows: Ints, numbers: Bools, rng: Rng) -> Floats:
         drawn = np.array(

@@ -74,6 +74,8 @@ def _always_ends(data: Trajectories) -> Bools:
         near = KDTree(points[pool]).query(points[ends], min(NEIGHBOURS + 1, len(pool)), eps=1)[1]
         # Along the edge of a terminal region, about half of a state's neighbours lie outside it.
         share = (~goes_on[pool[near.reshape(len(ends), -1)[:, 1:]]]).mean(axis=1)
+        chance = len(ends) / (len(ends) + goes_on.sum())  # The share if episodes end at random.
+        share = (share - chance) / (1 - chance)
         always = (share > 0.5) | (share.mean() > 1 / 3)
     flags[data.bounds[early[always]] + length[early[always]] - 1] = True
     return flags

@@ -23,7 +23,8 @@ target's typical size, since errors far smaller than that are not worth explaini
 SETTLED = 0.05
 """A model that leaves under this share of the variance ends the search for a better one."""
 STAGES = (1200, 0.015, 1.0), (1200, 0.006, 0.2), (1600, 0.003, 0.05)
-"""The updates, the rate and the shrinkage of each stage of training."""
+"""The updates, the rate and the shrinkage of each stage of training. A small log gets about one
+update for each row."""
 PROGRESS = 0.05
 """Training goes on to another stage if the last one's second half gained this much held-out log
 likelihood for each number."""
@@ -127,7 +128,10 @@ class Mixture:
             quantiles = (low + (high - low) * rng.random(low.shape)).T
             k, values = level_at(shares, quantiles[0]), self.targets[donors]
             drawn = centres[k, :, each] + scales[k, :, each] * scores
-            values[:, self.smooth] = line + self._scale * drawn
+            numbers = line + self._scale * drawn
+            # A reward or an ending may hinge on a number's being exactly 0, as its donor's was.
+            zero = (values[:, self.smooth] == 0) & (np.abs(numbers) < JUDGED * self._size)
+            values[:, self.smooth] = np.where(zero, 0, numbers)
             columns = self._density.by_column(chances[k, :, each].T)
             for j, column, quantile in zip(self.levels, columns, quantiles[1:], strict=True):
                 values[:, j] = self.levels[j][level_at(column, quantile)]
@@ -157,7 +161,7 @@ class Mixture:
             rng,
             held=self._held,
             weights=self._weights,
-            updates=updates,
+            updates=int(np.clip(len(self._seen), updates / 4, updates)),
             rate=rate,
             shrinkage=shrinkage,
         )

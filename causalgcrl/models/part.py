@@ -69,10 +69,8 @@ class Part:
     ) -> None:
         self.index, self.targets, self.amounts = rows.index, targets, amounts
         search = Search(rows, targets, amounts, given, thresholds, recurrent, rng)
-        self.models, self.remembers = (
-            search.copying() if copies else search.rivals(),
-            search.remembers,
-        )
+        self.models = search.copying() if copies else search.rivals()
+        self.remembers = search.remembers
         self.names = list(dict.fromkeys(n for model in self.models for n in model.sample.names))
         self.width = SIZE * sum(model.name == "recurrent" for model in self.models)
         for model in self.models:

@@ -18,6 +18,7 @@ MODULES = {
     "causalgcrl.learners.glm": "GAMClassifier GAMRegressor GLMClassifier GLMRegressor",
     "causalgcrl.learners.mlp": "MLPClassifier MLPRegressor",
     "causalgcrl.learners.network": "Network",
+    "causalgcrl.learners.shallow": "ShallowClassifier ShallowRegressor",
     "causalgcrl.learners.super_learner": "SuperLearnerClassifier SuperLearnerRegressor",
     "causalgcrl.learners.trees": "TreesClassifier TreesRegressor",
     # Policies.

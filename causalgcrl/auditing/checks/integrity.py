@@ -8,6 +8,7 @@ from causalgcrl.arrays import Bools, Floats
 from causalgcrl.auditing.evidence import Evidence
 from causalgcrl.auditing.leaks import leaks
 from causalgcrl.auditing.results import Chart, Check, Status, Where, advise
+from causalgcrl.data.cells import MISSING_CODES
 from causalgcrl.data.propensities import fixed_action, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.errors import brief
@@ -16,7 +17,6 @@ from causalgcrl.intervals import Estimate
 QUESTION = "Are steps or values missing, absurd or from the future?"
 APART, IMPOSSIBLE = 8.0, 1e6
 """How many times farther out than all the rest a value lies, if it is rare, or surely wrong."""
-MISSING_CODES = 99, 999, 9999, 99999, 999999
 
 Fault = tuple[str, str, Bools]
 """A column, what is wrong with it, and at which rows."""
@@ -96,7 +96,7 @@ def _values(data: Trajectories) -> tuple[list[Fault], list[str]]:
         if name in data.categories:
             continue
         rare, absurd = _outlying(column)
-        absurd |= rare & np.isin(np.abs(column), MISSING_CODES)
+        absurd |= rare & np.isin(column, MISSING_CODES)
         if name in data.state_names:
             absurd |= _spikes(data, column, rare)
         faults.append((name, f"has absurd values, such as {column[absurd.argmax()]:g}", absurd))
