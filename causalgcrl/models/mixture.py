@@ -102,8 +102,8 @@ class Mixture:
             self.recurrent = Recurrent(self._rows, self.width, bias, rng)
             self._head = self.recurrent.head
         self._weights, self._held = weights, ~train
-        exact = not self.levels and (np.nanstd(errors, axis=0) < self._size / 1000).all()
-        self._gain = 0.0 if exact else self._fit(*STAGES[0], rng)
+        self._exact = not self.levels and (np.nanstd(errors, axis=0) < self._size / 1000).all()
+        self._gain = 0.0 if self._exact else self._fit(*STAGES[0], rng)
         self._place(rng)
 
     @property
@@ -121,8 +121,10 @@ class Mixture:
 
     def values(self, inputs: Floats, lent: list[Ints], rng: Rng) -> list[Floats]:
         """The outcomes at some inputs, with the luck of each set of `lent` rows."""
-        shares, centres, scales, chances = self._density(self._head(inputs))
         each, line, results = np.arange(len(inputs)), self._line(inputs[:, -self.width :]), []
+        if self._exact and self.smooth.all():  # As for a reward that is one of the columns.
+            return [line] * len(lent)
+        shares, centres, scales, chances = self._density(self._head(inputs))
         for donors in lent:
             scores, low, high = (part[donors] for part in self._luck)
             quantiles = (low + (high - low) * rng.random(low.shape)).T
