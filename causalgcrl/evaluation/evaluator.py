@@ -119,6 +119,9 @@ class Evaluator:
         if self._too_small:
             least = f"{FEWEST_GROUPS} episodes or clusters, and {FEWEST_DECISIONS} decisions"
             return replace(blank, reason=f"It takes at least {least}.")
+        reached = population.main == "success" and self.goal.strategy != "return"
+        if reached and not population.data.step.any():
+            return replace(blank, reason="No row shows the state that an action led to.")
         if population.only_successes:
             advice = (
                 "Give the success rate before any were dropped with --population-success, and the "

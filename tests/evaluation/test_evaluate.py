@@ -249,3 +249,12 @@ def test_the_command(walk, run, tmp_path):
     assert result.exit_code == 1
     assert "Always 0 does worse" in result.output
     assert (tmp_path / "plot.png").stat().st_size > 5000
+
+
+def test_a_goal_cannot_be_judged_without_next_states():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"episode": range(100), "step": 0, "state": rng.normal(size=100)})
+    log["action"] = rng.integers(2, size=100)
+    result = cg.evaluate(1, log, relabel="final", target=1)
+    assert (result.verdict, result.value) == ("unsupported", None)
+    assert "state that an action led to" in result.reason
