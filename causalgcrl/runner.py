@@ -73,6 +73,7 @@ class Runner:
         *,
         version: int | Callable[[Job], int] = 1,
         seconds: Callable[[Job], float] | None = None,
+        threads: bool = False,
     ) -> pd.DataFrame:
         """The rows that `task(**job)` returns, each beside its job's settings, in `jobs`' order.
 
@@ -87,6 +88,9 @@ class Runner:
             Raise it whenever the task's results change. A function gives each job's own.
         seconds : function, optional
             Guesses a job's cost on one core, for the time estimate.
+        threads : bool
+            Whether this machine's workers are threads. They suit jobs that wait for a GPU, which
+            runs the work of several threads at once, but that of several processes in turn.
         """
         version_of = version if callable(version) else lambda _: version
         named = {_dump([task.__name__, version_of(job), job]): job for job in jobs}
@@ -95,7 +99,7 @@ class Runner:
             saved = {key: rows for job, rows in stored if (key := MODULE.sub("", job)) in named}
             waiting = {key: job for key, job in named.items() if key not in saved}
             if waiting and self._in_time():
-                for key, rows in self._results(task, waiting, len(saved), seconds):
+                for key, rows in self._results(task, waiting, len(saved), seconds, threads):
                     with store:
                         store.execute("INSERT OR REPLACE INTO jobs_v1 VALUES (?, ?)", (key, rows))
                     saved[key] = rows
@@ -108,12 +112,18 @@ class Runner:
         return self.minutes is None or time.monotonic() - self.started < 60 * self.minutes
 
     def _results(
-        self, task: Task, jobs: dict[str, Job], saved: int, seconds: Callable[[Job], float] | None
+        self,
+        task: Task,
+        jobs: dict[str, Job],
+        saved: int,
+        seconds: Callable[[Job], float] | None,
+        threads: bool,
     ) -> Iterator[tuple[str, str]]:
         cost = {key: seconds(job) if seconds else 1.0 for key, job in jobs.items()}
         total = sum(cost.values())
         in_time = takewhile(lambda _: self._in_time(), jobs.items())
-        with self._backend() as workers:
+        work = _work if threads and self.scheduler is None else _work_on_one_thread
+        with self._backend(threads) as workers:
             estimate = f": about {_duration(total / workers)}" if seconds else ""
             self._say(f"{len(jobs):,} jobs to run, {saved:,} saved, {workers} workers{estimate}.")
             parallel = joblib.Parallel(
@@ -124,13 +134,18 @@ class Runner:
             with tqdm(
                 total=total, bar_format=layout, mininterval=pause, disable=not self.progress
             ) as bar:
-                for key, rows in parallel(joblib.delayed(_work)(task, *job) for job in in_time):
+                for key, rows in parallel(joblib.delayed(work)(task, *job) for job in in_time):
                     yield key, rows
                     bar.update(min(cost[key], total - bar.n))
 
     @contextmanager
-    def _backend(self) -> Iterator[int]:
+    def _backend(self, threads: bool) -> Iterator[int]:
         """Point joblib at the workers, and yield their number."""
+        if self.scheduler is None and threads:
+            # The limit holds for the whole process, so the jobs must not each set and lift it.
+            with joblib.parallel_config("threading"), threadpool_limits(1):
+                yield self.workers or joblib.cpu_count()
+            return
         if self.scheduler is None:
             try:
                 with joblib.parallel_config("loky", inner_max_num_threads=1):
@@ -179,8 +194,12 @@ class Runner:
 
 
 def _work(task: Task, key: str, job: Job) -> tuple[str, str]:
+    return key, json.dumps(list(task(**job)), default=_plain)
+
+
+def _work_on_one_thread(task: Task, key: str, job: Job) -> tuple[str, str]:
     with threadpool_limits(1):
-        return key, json.dumps(list(task(**job)), default=_plain)
+        return _work(task, key, job)
 
 
 def _dump(value: object) -> str:

@@ -3,6 +3,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pandas as pd
@@ -29,6 +30,17 @@ def test_results_do_not_depend_on_the_workers(draw):
     assert os.getpid() not in set(parallel.pid)
     assert serial.x.nunique() == 14
     pd.testing.assert_frame_equal(serial.drop(columns="pid"), parallel.drop(columns="pid"))
+
+
+def test_threads_give_the_same_results_and_run_at_once(draw):
+    both = threading.Barrier(2, timeout=30)
+
+    def together(seed, scale):
+        both.wait()
+        return draw(seed, scale)
+
+    threaded = Runner(workers=2).run(together, JOBS[:6], threads=True)
+    pd.testing.assert_frame_equal(threaded, Runner(workers=1).run(draw, JOBS[:6]))
 
 
 def test_a_dask_cluster_gives_the_same_results(draw):

@@ -1,6 +1,7 @@
 """The network of Table 1, in torch."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.learners.base import Classifier, Regressor, Scaling
+from causalgcrl.learners.cuda_graphs import Losses, free_lane
 
 CHUNK = 8192
 
@@ -34,41 +36,45 @@ class _Network(BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def _train(
-        self, X: Floats, y: Tensor, outputs: int, loss: Callable[[Tensor, Tensor], Tensor]
-    ) -> None:
+    def _train(self, X: Floats, y: Tensor, outputs: int, loss: Callable[..., Tensor]) -> None:
         device = torch.device(self.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        # A generator of its own keeps a fit apart from other threads and from global seeds.
-        rng = torch.Generator(device).manual_seed(self.random_state or 0)
         self.scaling_ = Scaling.of(X)
-        inputs, y = torch.tensor(self.scaling_(X), dtype=torch.float32, device=device), y.to(device)
-        weights = [
-            torch.empty(shape, device=device).uniform_(-(wide**-0.5), wide**-0.5, generator=rng)
-            for wide, tall in pairwise((X.shape[1], *self.hidden, outputs))
-            for shape in ((tall, wide), (tall,))
-        ]
-        learned = [weight.requires_grad_() for weight in weights]
-        optimizer = torch.optim.Adam(learned, self.learning_rate, fused=True)
-        for _ in range(self.epochs):
-            order = torch.randperm(len(y), generator=rng, device=device)
-            batches = (torch.split(rows[order], self.batch_size) for rows in (inputs, y))
-            for batch, target in zip(*batches, strict=True):
-                optimizer.zero_grad()
-                torch.autograd.backward(loss(_forward(weights, batch, self.dropout, rng), target))
-                optimizer.step()
-        self.weights_ = [weight.detach().cpu() for weight in weights]
+        with free_lane(device) as lane:
+            # A generator of its own keeps a fit apart from other threads and from global seeds.
+            rng = torch.Generator(device).manual_seed(self.random_state or 0)
+            inputs = torch.tensor(self.scaling_(X), dtype=torch.float32, device=device)
+            weights = [
+                torch.empty(shape, device=device).uniform_(-(wide**-0.5), wide**-0.5, generator=rng)
+                for wide, tall in pairwise((X.shape[1], *self.hidden, outputs))
+                for shape in ((tall, wide), (tall,))
+            ]
+            descend = _descend if lane is None else lane.descend
+            learned = descend(
+                weights,
+                inputs,
+                y.to(device),
+                rng,
+                losses=_Losses(loss, self.dropout),
+                rate=self.learning_rate,
+                epochs=self.epochs,
+                batch_size=self.batch_size,
+            )
+            self.weights_ = [weight.detach().cpu() for weight in learned]
 
     def _outputs(self, X: Floats) -> Tensor:
         """In double precision, so that a row's result does not depend on its batch."""
-        weights = [weight.double() for weight in self.weights_]
-        batches = torch.split(torch.tensor(self.scaling_(X)), CHUNK)
-        return torch.cat([_forward(weights, batch) for batch in batches])
+        device = torch.device((self.device or "cuda") if torch.cuda.is_available() else "cpu")
+        with free_lane(device):
+            weights = [weight.to(device).double() for weight in self.weights_]
+            batches = torch.split(torch.tensor(self.scaling_(X)), CHUNK)
+            return torch.cat([_forward(weights, batch.to(device)).cpu() for batch in batches])
 
 
 class MLPRegressor(Regressor, _Network):
     """ReLU layers trained by Adam, on a GPU if there is one and `device` does not say otherwise.
 
-    The defaults are those of Table 1, but for `batch_size`, which the paper omits.
+    The defaults are those of Table 1, but for `batch_size`, which the paper omits. On a CUDA
+    GPU, training multiplies matrices in TF32, and fits in different threads run side by side.
 
     Parameters
     ----------
@@ -109,6 +115,43 @@ class MLPClassifier(Classifier, _Network):
 
     def _predict(self, X: Floats) -> Floats:
         return self._outputs(X).softmax(dim=1).numpy()
+
+
+@dataclass(frozen=True)
+class _Losses:
+    """Each row's loss in training."""
+
+    loss: Callable[..., Tensor]
+    dropout: float
+
+    def __call__(
+        self, weights: list[Tensor], inputs: Tensor, targets: Tensor, rng: torch.Generator
+    ) -> Tensor:
+        outputs = _forward(weights, inputs, self.dropout, rng)
+        return self.loss(outputs, targets, reduction="none").flatten()
+
+
+def _descend(
+    weights: list[Tensor],
+    inputs: Tensor,
+    targets: Tensor,
+    rng: torch.Generator,
+    *,
+    losses: Losses,
+    rate: float,
+    epochs: int,
+    batch_size: int,
+) -> list[Tensor]:
+    """The weights after some epochs of Adam, a step at a time."""
+    optimizer = torch.optim.Adam([weight.requires_grad_() for weight in weights], rate, fused=True)
+    for _ in range(epochs):
+        order = torch.randperm(len(inputs), generator=rng, device=inputs.device)
+        batches = (torch.split(rows[order], batch_size) for rows in (inputs, targets))
+        for batch, target in zip(*batches, strict=True):
+            optimizer.zero_grad()
+            torch.autograd.backward(losses(weights, batch, target, rng).mean())
+            optimizer.step()
+    return weights
 
 
 def _forward(

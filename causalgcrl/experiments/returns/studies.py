@@ -123,7 +123,9 @@ def reproduce_returns(
     ]
     # The GLM goes first and the rest by iteration, so that a run cut short is balanced.
     jobs.sort(key=lambda job: job["learner"] != "glm")
-    runs = runner.run(tasks.curves, jobs, version=_version, seconds=_seconds)
+    on_gpu = _share_a_gpu(learners)
+    seconds = None if on_gpu else _seconds
+    runs = runner.run(tasks.curves, jobs, version=_version, seconds=seconds, threads=on_gpu)
     if runs.empty:
         raise InputError("No job finished, so there is nothing to report. Allow more --minutes.")
     shortfall = experts = pd.DataFrame()
@@ -145,6 +147,16 @@ def reproduce_returns(
     )
     _write(tables, Path(out))
     return tables
+
+
+def _share_a_gpu(learners: Sequence[str]) -> bool:
+    """Whether all are networks, and threads can train them side by side on a GPU."""
+    if not set(learners) <= {"mlp", "mlp_dropout"}:
+        return False
+    import torch
+
+    # Older versions may refuse to replay a graph while another thread records one.
+    return torch.cuda.is_available() and torch.__version__ >= "2.11"
 
 
 def _version(job: Job) -> int:
