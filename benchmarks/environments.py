@@ -187,20 +187,23 @@ class Sepsis(Tabular):
         self.table = chance, cell, cell == 714, cell >= 713
 
     def survival(self, policy, horizon):
-        """A policy's exact chance of survival, or None if its choices depend on the past."""
-        chance, rng = self.table[0], np.random.default_rng(0)
-        cells, value = np.arange(713), np.zeros(len(chance))
-        for t in reversed(range(horizon)):
-            choices = []
-            for _ in range(2):
-                states = np.column_stack([rng.choice(cells, (713, t)), cells])[..., None]
-                past = cg.History(states * 1.0, rng.integers(2, size=(713, t, 1)) * 1.0)
-                choices.append(np.ravel(policy.act(past, np.ones((713, 1)), horizon - t)))
-            if not np.array_equal(*choices):
-                return None
-            value[714] = 1
-            value[cells] = chance[cells, choices[0].astype(int)] @ value
+        """The exact chance of survival under a `ByCell` policy, by dynamic programming."""
+        chance = self.table[0][np.arange(713), policy.actions]
+        value = np.eye(chance.shape[1])[714]
+        for _ in range(horizon):
+            value[:713] = chance @ value
         return self.first @ value
+
+
+class ByCell:
+    """A policy's first choice in each of ICU-Sepsis's 713 living states, made at every step."""
+
+    def __init__(self, policy):
+        first = cg.History(np.arange(713.0)[:, None, None], np.empty((713, 0, 1)))
+        self.actions = np.ravel(policy.act(first, np.ones((713, 1)))).astype(int)
+
+    def act(self, history, goal=None, remaining=None):
+        return self.actions[history.states[:, -1, 0].astype(int).clip(0, 712), None]
 
 
 TASKS = {

@@ -4,7 +4,7 @@ They are kept in ~/.cache/causalgcrl-benchmarks. Delete that folder after changi
 """
 
 import numpy as np
-from environments import TASKS, cached
+from environments import TASKS, ByCell, cached
 
 import causalgcrl as cg
 from causalgcrl import policies
@@ -40,8 +40,13 @@ def task_of(case):
     return TASKS[case.split(":")[0]]
 
 
-@cached
 def learned(case, learner):
+    policy = fitted(case, learner)
+    return ByCell(policy) if case.startswith("ICU-Sepsis") else policy
+
+
+@cached
+def fitted(case, learner):
     task, (columns, options) = task_of(case), CASES[case]
     log = cg.read_trajectories(task.log(FITTING_SEED), **columns)
     if learner == "FQI":
@@ -55,11 +60,10 @@ def learned(case, learner):
 def truth(case, learner, horizon):
     """The true success, if there is a target, and the true mean return."""
     task, (_, options) = task_of(case), CASES[case]
-    exact = hasattr(task, "survival") and task.survival(learned(case, learner), horizon)
-    if exact:
-        return dict.fromkeys(["success", "return"], np.array([exact]))
+    if isinstance(policy := learned(case, learner), ByCell):
+        return dict.fromkeys(["success", "return"], np.array([task.survival(policy, horizon)]))
     n = min(20_000, max(500, 5 * task.episodes))
-    run = task.run(n, JUDGING_SEED, learned(case, learner), options, horizon)
+    run = task.run(n, JUDGING_SEED, policy, options, horizon)
     returns = run["rewards"].sum(axis=1)
     if not options:
         return {"return": returns}

@@ -17,7 +17,7 @@ from causalgcrl.evaluation.evaluator import Evaluator
 from causalgcrl.policies.base import Policy
 from causalgcrl.runner import Runner
 
-VERSION = 1
+VERSION = 2
 FIGURES = ["value", "low", "high", "gain", "gain_low"]
 RETRIED = 2
 

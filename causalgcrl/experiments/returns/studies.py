@@ -137,7 +137,7 @@ def reproduce_returns(
         experts = runner.run(tasks.experts, selected, version=2)
     if train:
         logs = [{**job, "validation": validation} for job in grid(iterations, sigmas, sizes)]
-        runs = _with_trained(runs, runner.run(tasks.trained, logs, seconds=_seconds))
+        runs = _with_trained(runs, runner.run(tasks.trained, logs, version=2, seconds=_seconds))
     tables = ReturnTables(
         _summary(runs, [*PANEL, "n", "learner", "method"], "return", "distance"),
         _gaps(runs[runs.n == runs.n.max()]),
