@@ -44,7 +44,7 @@ def test_its_gradient_is_numerical_but_for_the_centres_scaling(seed):
     numerical = (losses - density.loss(outputs, seen)[0]).reshape(1 + COMPONENTS, 10, -1) / 1e-6
     numerical[1:, :2] *= density(outputs)[2]
     numerical[0] = numerical[1:].sum(axis=0)
-    assert density.loss(outputs, seen)[1].T == pytest.approx(numerical.reshape(40, -1), abs=1e-4)
+    assert pytest.approx(numerical.reshape(40, -1), abs=1e-4) == density.loss(outputs, seen)[1].T
 
 
 def random_recurrent(rng):
