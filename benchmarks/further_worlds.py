@@ -1,4 +1,4 @@
-"""Fourteen simulated worlds, written without sight of the estimators and held out from tuning.
+"""Fourteen simulated worlds, written without sight of the estimators.
 
     world = WORLDS["walking_prompts"]
     log = world.log(seed=0)

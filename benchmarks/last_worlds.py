@@ -1,4 +1,4 @@
-"""Twelve more simulated worlds, written without sight of the estimators, to be run once.
+"""Twelve more simulated worlds, written without sight of the estimators.
 
 They work like those of `further_worlds`. In each the log determines a policy's true success.
 `knobs` are the constants of the rule `best`, found by a random search in the simulator.
