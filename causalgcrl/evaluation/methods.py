@@ -61,9 +61,7 @@ class Simulated:
     def model(self) -> FittedModel:
         """The model, fitted when it is first needed."""
         population, rng = self.population, np.random.default_rng(self.seed)
-        return FittedModel(
-            population.data.select(self.episodes), population.goal, population.horizon, rng
-        )
+        return FittedModel(self._modelled, population.goal, population.horizon, rng)
 
     @cached_property
     def behavior(self) -> dict[str, Measure]:
@@ -129,6 +127,10 @@ class Simulated:
         return replace(measure, misfit=max(self._misfits.get(name, 0), SHARED_ERROR * unit))
 
     @cached_property
+    def _modelled(self) -> Trajectories:
+        return self.population.data.select(self.episodes)
+
+    @cached_property
     def _support(self) -> tuple[Coverage, Support]:
         data, rng = self.model.data, np.random.default_rng(self.seed)
         return Coverage(data, self.model.features, rng), Support(data)
@@ -150,11 +152,10 @@ class Simulated:
 
     def _clone(self) -> Act | None:
         """The behaviour policy, or None for the model's donors, which replay a table better."""
-        data = self.population.data.select(self.episodes)
-        if recur(data.states):
+        if recur(self._modelled.states):
             return None
         clone = Cloning(hindsight=False, sampled=True, updates=CLONE_UPDATES, seed=self.seed)
-        return actor(clone.fit(data), clone.schema_, self.population.goal)
+        return actor(clone.fit(self._modelled), clone.schema_, self.population.goal)
 
     def _named(self, measures: list[Measure]) -> dict[str, Measure]:
         """By outcome, with a place in the influence for the episodes that the model left out."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from causalgcrl.arrays import Floats, Ints
+from causalgcrl.arrays import Floats, Ints, Rng
 
 LINEAR = 4.0
 """Beyond this many robust standard deviations, a value grows only as its logarithm."""
@@ -81,6 +81,13 @@ def carried(values: Floats, episode: Ints) -> Floats:
     if known.all():
         return values
     return np.asarray(pd.DataFrame(np.where(known, values, np.nan)).groupby(episode).ffill())
+
+
+def borrow(values: Floats, rng: Rng) -> None:
+    """Fill each NaN, in place, with its column's value in another row, or with 0 if it has none."""
+    for column in values.T:
+        gaps = np.isnan(column)
+        column[gaps] = 0 if gaps.all() else rng.choice(column[~gaps], gaps.sum())
 
 
 def _location_and_scale(column: Floats) -> tuple[float, float]:

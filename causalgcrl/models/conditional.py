@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalgcrl.arrays import Bools, Floats, Ints, Rng
-from causalgcrl.features.encoder import Encoder
+from causalgcrl.features.encoder import Encoder, borrow
 from causalgcrl.models.donors import Counts, Forest
 from causalgcrl.models.linear import typical_size
 from causalgcrl.models.mixture import Mixture
@@ -83,9 +83,7 @@ class Sample:
     def copied(self, rng: Rng, *, sharp: bool = False) -> Conditional:
         """The donors' own targets. `sharp` trees suit targets that jump at a threshold."""
         targets = self.targets.copy()
-        for column in targets.T:  # An unknown value is borrowed from any other row.
-            unknown = np.isnan(column)
-            column[unknown] = 0 if unknown.all() else rng.choice(column[~unknown], unknown.sum())
+        borrow(targets, rng)
         centered = np.hstack([targets[:, self.amounts], self.indicators(~self.amounts)])
         centered -= np.median(centered, axis=0)
         shape = np.arcsinh(centered / typical_size(centered))

@@ -6,6 +6,7 @@ What is `seen` has a column for each number, NaN if unknown, and then an indicat
 import numpy as np
 
 from causalgcrl.arrays import Floats, Ints, Rng
+from causalgcrl.features.encoder import borrow
 
 COMPONENTS = 3
 TAILS = 6.0
@@ -69,9 +70,7 @@ class Density:
         each, n = np.arange(len(seen)), self.numbers
         k = level_at(self._judged(outputs, seen)[2], rng.random(len(seen)))
         scores = (seen[:, :n] - centres[k, :, each]) / scales[k, :, each]
-        for column in scores.T:
-            unknown = np.isnan(column)
-            column[unknown] = rng.choice(column[~unknown], unknown.sum())
+        borrow(scores, rng)
         columns = shares, *self.by_column(chances[k, :, each].T)
         shown = np.eye(COMPONENTS)[k].T, *self.by_column(seen[:, n:].T)
         low, high = np.empty((2, len(seen), len(columns)))

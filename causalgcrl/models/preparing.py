@@ -7,7 +7,7 @@ import numpy as np
 from causalgcrl.arrays import Bools, Floats, Rng
 from causalgcrl.data.propensities import SMALLEST_PROPENSITY, taken_propensity
 from causalgcrl.data.trajectories import Trajectories
-from causalgcrl.features.encoder import carried
+from causalgcrl.features.encoder import borrow, carried
 from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
 from causalgcrl.learners.crossfit import assign_folds
@@ -27,9 +27,7 @@ def completed(data: Trajectories, rng: Rng) -> tuple[Trajectories, Bools]:
     fresh = np.isfinite(states)
     if not fresh.all():
         states = carried(states, data.episode).copy()
-        for column in states.T:
-            gaps = np.isnan(column)
-            column[gaps] = 0 if gaps.all() else rng.choice(column[~gaps], gaps.sum())
+        borrow(states, rng)
         fresh |= fresh.mean(axis=0) < 0.5
     names = data.state_names + tuple(data.goal_names[j] for j in extra)
     return replace(data, states=states, state_names=names), fresh

@@ -53,11 +53,8 @@ class NextState:
         amounts = np.arange(targets.shape[1]) < len(self.core)
         self.part = Part(rows, targets, amounts, rng, recurrent=True)
         self.whole = (self.states == self.states.round()).all(axis=0)
-        moving = self.core[~self.whole[self.core] & (following != now).any(axis=0)[self.core]]
-        self.moving, self.identities = (
-            moving,
-            Identities(self.states[fresh[:, moving].all(axis=1)][:, moving]),
-        )
+        self.moving = self.core[(~self.whole & (following != now).any(axis=0))[self.core]]
+        self.identities = Identities(self.states[fresh[:, self.moving].all(axis=1)][:, self.moving])
         self.limits = _limits(self.states)
         if len(self.rest):
             self.encoder = Encoder(now, data.state_names, only=set(names[self.rest]))
@@ -102,8 +99,9 @@ class NextState:
 def _entropy(column: Floats) -> float:
     """That of a column of whole numbers. Any other's is infinite."""
     known = column[np.isfinite(column)]
-    shares = np.unique(known, return_counts=True)[1] / len(known)
-    return np.inf if (known % 1).any() else float(entr(shares).sum())
+    if (known % 1).any():
+        return np.inf
+    return float(entr(np.unique(known, return_counts=True)[1] / len(known)).sum())
 
 
 def _limits(states: Floats) -> tuple[Floats, Floats]:
