@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,8 @@ from torch.nn import functional
 
 from causalgcrl.arrays import Floats, Ints
 from causalgcrl.learners.base import Classifier, Regressor, Scaling
-from causalgcrl.learners.cuda_graphs import Losses, free_lane
+from causalgcrl.learners.cuda_graphs import free_lane
+from causalgcrl.learners.descent import descend
 
 CHUNK = 8192
 
@@ -48,13 +50,15 @@ class _Network(BaseEstimator):
                 for wide, tall in pairwise((X.shape[1], *self.hidden, outputs))
                 for shape in ((tall, wide), (tall,))
             ]
-            descend = _descend if lane is None else lane.descend
-            learned = descend(
+            if lane is None:
+                learn = partial(descend, loss=loss, dropout=self.dropout)
+            else:
+                learn = partial(lane.descend, losses=_Losses(loss, self.dropout))
+            learned = learn(
                 weights,
                 inputs,
                 y.to(device),
                 rng,
-                losses=_Losses(loss, self.dropout),
                 rate=self.learning_rate,
                 epochs=self.epochs,
                 batch_size=self.batch_size,
@@ -75,6 +79,7 @@ class MLPRegressor(Regressor, _Network):
 
     The defaults are those of Table 1, but for `batch_size`, which the paper omits. On a CUDA
     GPU, training multiplies matrices in TF32, and fits in different threads run side by side.
+    On a CPU it uses bfloat16 if there are instructions for that, and prunes the units that die.
 
     Parameters
     ----------
@@ -119,7 +124,7 @@ class MLPClassifier(Classifier, _Network):
 
 @dataclass(frozen=True)
 class _Losses:
-    """Each row's loss in training."""
+    """Each row's loss in training on a GPU."""
 
     loss: Callable[..., Tensor]
     dropout: float
@@ -129,29 +134,6 @@ class _Losses:
     ) -> Tensor:
         outputs = _forward(weights, inputs, self.dropout, rng)
         return self.loss(outputs, targets, reduction="none").flatten()
-
-
-def _descend(
-    weights: list[Tensor],
-    inputs: Tensor,
-    targets: Tensor,
-    rng: torch.Generator,
-    *,
-    losses: Losses,
-    rate: float,
-    epochs: int,
-    batch_size: int,
-) -> list[Tensor]:
-    """The weights after some epochs of Adam, a step at a time."""
-    optimizer = torch.optim.Adam([weight.requires_grad_() for weight in weights], rate, fused=True)
-    for _ in range(epochs):
-        order = torch.randperm(len(inputs), generator=rng, device=inputs.device)
-        batches = (torch.split(rows[order], batch_size) for rows in (inputs, targets))
-        for batch, target in zip(*batches, strict=True):
-            optimizer.zero_grad()
-            torch.autograd.backward(losses(weights, batch, target, rng).mean())
-            optimizer.step()
-    return weights
 
 
 def _forward(
