@@ -161,7 +161,7 @@ class Trial(Tracked):
         half, taken = np.arange(n) // TREES % 2 * count, branches[0]
         credit = np.bincount(half + episode[starts], start, 2 * count)
         # The second draw judges the next state's donor, and the third judges the other donors.
-        for rival, gap, columns in zip(branches[1:], gaps, ([0], [1, 2, 3, 4]), strict=False):
+        for rival, gap, columns in zip(branches[1:], gaps, ([0], range(1, 6)), strict=False):
             for j in columns:
                 lent = (taken.donors[:, j] != NOBODY) & (rival.donors[:, j] != NOBODY)
                 for branch, sign in (taken, 0.5), (rival, -0.5):

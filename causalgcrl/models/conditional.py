@@ -135,13 +135,11 @@ class Sample:
         targets, pairs = self.targets[rows], DRAWS * (DRAWS - 1)
         labels, true = drawn[..., ~numbers], targets[:, ~numbers]
         labels = np.where(true % 1 == 0, labels.round(), labels)
-        differ = (labels[:, None] != labels).sum(axis=(0, 1)) / (2 * pairs)
-        brier = np.nansum((labels != true).mean(axis=0) - differ + 0 * true, axis=1)
         drawn = np.sort(drawn[..., numbers], axis=0)
         spread = np.tensordot(np.arange(1 - DRAWS, DRAWS, 2), drawn, 1) / pairs
         crps = np.nan_to_num(np.abs(drawn - targets[:, numbers]).mean(axis=0) - spread)
         weights = self.weights[rows, None] / self.weights[rows].mean()
-        return np.asarray(np.column_stack([crps, brier]) * weights)
+        return np.asarray(np.column_stack([crps, brier(labels, true)]) * weights)
 
     def _forest(self, inputs: Floats, shape: Floats, leaf: int, rng: Rng) -> Forest:
         # Donors should have taken much the same action, whether or not their outcomes show why.
@@ -168,6 +166,12 @@ class Conditional:
         if self.mixture:
             return list(zip(self.mixture.values(inputs, lent, rng), lent, strict=True))
         return [(self.targets[donors], donors) for donors in lent]
+
+
+def brier(drawn: Floats, true: Floats) -> Floats:
+    """Each row's Brier score over its known labels, estimated without bias from several draws."""
+    differ = (drawn[:, None] != drawn).sum(axis=(0, 1)) / (2 * len(drawn) * (len(drawn) - 1))
+    return np.asarray(np.nansum((drawn != true).mean(axis=0) - differ + 0 * true, axis=1))
 
 
 def _narrowed(columns: Floats) -> Floats:

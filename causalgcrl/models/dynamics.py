@@ -20,6 +20,7 @@ from causalgcrl.models import followup
 from causalgcrl.models.inputs import LAGS, drivers, levels
 from causalgcrl.models.part import Drawn, Part
 from causalgcrl.models.preparing import completed, deconfounding, held_out
+from causalgcrl.models.reports import Reports
 from causalgcrl.models.search import FEWEST, Blocks, Rows
 from causalgcrl.models.states import NextState
 
@@ -37,7 +38,7 @@ class Draw(Transition):
     """One possible outcome of a step, with the log's rows that lent its parts."""
 
     donors: Ints
-    """For the next state, and then for the ending, the reward, leaving and an unseen reward."""
+    """For the next state, and then its reports, the ending, reward, leaving and unseen reward."""
     memories: dict[Part, Floats]
     """What the models remember after it."""
 
@@ -104,8 +105,8 @@ class FittedModel(Simulator[Latent]):
     @property
     def parts(self) -> list[Part]:
         """The parts of a step that the log calls for."""
-        found = [self.next_state and self.next_state.part, self.ending, self.reward, self.leaving]
-        found += [self.leaving_reward, self.last_reward]
+        found = [owner.part for owner in (self.next_state, self.reports) if owner]
+        found += [self.ending, self.reward, self.leaving, self.leaving_reward, self.last_reward]
         return [part for part in found if part]
 
     @property
@@ -215,9 +216,13 @@ class FittedModel(Simulator[Latent]):
     ) -> Draw:
         """A move with its ending and reward. In the `last` step the log may not show the move."""
         following, memories = move.values, dict(hidden.memories)
-        donors = np.column_stack([move.donors, np.full((len(now), 4), NOBODY)])
+        donors = np.column_stack([move.donors, np.full((len(now), 5), NOBODY)])
         if self.next_state:
             memories[self.next_state.part] = move.memory
+        if self.reports and self.reports.part:
+            given, following = self.reports.given(now, following), following.copy()
+            (flags,) = self.reports.part.draw(blocks, taken, rng, given=given)
+            following[:, self.reports.columns], donors[:, 1] = flags.values, flags.donors
 
         def drawn(part: Part | None, given: Floats | None = None) -> tuple[Floats, Ints]:
             if not part:
@@ -227,16 +232,16 @@ class FittedModel(Simulator[Latent]):
             return one.values[:, 0], one.donors
 
         after = self._after(now, following, hidden.rows)
-        ended, donors[:, 1] = drawn(self.ending, after)
-        rewards, donors[:, 2] = drawn(self.reward, np.column_stack([ended, after]))
-        leaves, donors[:, 3] = drawn(self.leaving)
+        ended, donors[:, 2] = drawn(self.ending, after)
+        rewards, donors[:, 3] = drawn(self.reward, np.column_stack([ended, after]))
+        leaves, donors[:, 4] = drawn(self.leaving)
         left = leaves > 0
         for blind, part in (last & ~left, self.last_reward), (left, self.leaving_reward):
             if part and blind.any():
                 values, lent = drawn(part)
                 rewards = np.where(blind, values, rewards)
                 following = np.where(blind[:, None], now, following)
-                donors[blind, :3], donors[blind, 4] = NOBODY, lent[blind]
+                donors[blind, :4], donors[blind, 5] = NOBODY, lent[blind]
         rewards = rewards.round() if self._whole_rewards else rewards
         return Draw(following, rewards, (ended > 0) | left, donors=donors, memories=memories)
 
@@ -263,6 +268,7 @@ class FittedModel(Simulator[Latent]):
             )
 
         self.next_state: NextState | None = None
+        self.reports: Reports | None = None
         self.ending: Part | None = None
         self.reward: Part | None = None
         self.leaving: Part | None = None
@@ -273,6 +279,7 @@ class FittedModel(Simulator[Latent]):
             at, stale = moves.index, np.where(self.complete[moves.index + 1], 1, STALE)
             seen = replace(moves, weights=moves.weights * stale)
             self.next_state = NextState(data, fresh, seen, self.drivers, rng)
+            self.reports = Reports(self.next_state, seen, rng.spawn(1)[0])
             after = self._after(data.states[at], data.states[at + 1], at)
             if data.terminal[at].any():
                 self.ending = part(seen, data.terminal[at], after)

@@ -109,6 +109,11 @@ class Part:
                     result.memory[own] = model.mixture.after(known, values)
         return results
 
+    def memories(self, rows: Bools) -> Floats:
+        """What the models remember before some of the logged rows."""
+        own = [one.donors.inputs[rows, :SIZE] for one in self.models if one.name == "recurrent"]
+        return np.hstack([np.empty((rows.sum(), 0), np.float32), *own])
+
     def favouring(self, factors: Floats) -> "Part":
         """The same part, whose networks draw each of the log's rows more often by a factor."""
         other = copy(self)

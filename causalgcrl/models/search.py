@@ -120,7 +120,8 @@ class Search:
         past = self._sample(*present.names, *found)
         mixture = past.mixture(self.rng, rows.episode if self.recurrent else None)
         self.networks.append((past, mixture))
-        if _evidence(mixture, markov, rows) > (-EVIDENCE if found else EVIDENCE):
+        gains, held = (markov.losses - mixture.losses) * rows.weights, ~rows.train
+        if evidence(gains[held], rows.episode[held]) > (-EVIDENCE if found else EVIDENCE):
             del self.networks[0]
             # Where states recur the test is against their exact means, and so is the surer guide.
             self.remembers = bool(found) or not recur(present.inputs)
@@ -155,11 +156,9 @@ def _with_plain_counts(model: Conditional) -> list[Conditional]:
     return [replace(model, name="plain counts", donors=plain), model]
 
 
-def _evidence(one: Mixture, other: Mixture, rows: Rows) -> float:
-    """By how many standard errors one network beats another on held-out episodes."""
-    held = ~rows.train
-    gains = ((other.losses - one.losses) * rows.weights)[held]
-    totals = np.bincount(np.unique(rows.episode[held], return_inverse=True)[1], gains)
+def evidence(gains: Floats, episode: Ints) -> float:
+    """By how many standard errors some rows' gains exceed 0, with episodes independent."""
+    totals = np.bincount(episode, gains)
     return float(totals.sum() / (np.linalg.norm(totals) + 1e-12))
 
 

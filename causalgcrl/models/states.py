@@ -8,9 +8,10 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.encoder import Encoder
 from causalgcrl.models.donors import Counts
 from causalgcrl.models.identities import Identities
-from causalgcrl.models.linear import ridge
+from causalgcrl.models.linear import MAX_FITTED, ridge, typical_size
 from causalgcrl.models.part import Drawn, Part, shares
 from causalgcrl.models.search import Blocks, Rows, inputs
+from causalgcrl.models.walls import Walls
 
 STICKY = 0.7
 """If a label stays the same in this share of steps, then staying is one of its outcomes."""
@@ -55,7 +56,7 @@ class NextState:
         self.whole = (self.states == self.states.round()).all(axis=0)
         self.moving = self.core[(~self.whole & (following != now).any(axis=0))[self.core]]
         self.identities = Identities(self.states[fresh[:, self.moving].all(axis=1)][:, self.moving])
-        self.limits = _limits(self.states)
+        self.walls = Walls(self.states)
         if len(self.rest):
             self.encoder = Encoder(now, data.state_names, only=set(names[self.rest]))
             design = self._design(now, rows.blocks, rows.actions)
@@ -63,6 +64,22 @@ class NextState:
             self.slopes = ridge(design, known)
             self.residuals = np.zeros((len(data), len(self.rest)), dtype=np.float32)
             self.residuals[rows.index] = known - design @ self.slopes
+        self.smooth = self.core[:0]
+        """The columns that a network draws as numbers."""
+        if mixture := self.part.models[0].mixture:
+            self.smooth = self.core[mixture.smooth[: len(self.core)]]
+        counted = fresh & np.isin(range(len(names)), self.smooth)
+        if (counted & (self.states == self.walls.limits[:, None])).any():
+            some, (drawn,) = self.replay(rows, rng.spawn(1)[0], 1)
+            logged = np.where(counted, self.states, np.nan)[some.index + 1]
+            self.walls.calibrate(drawn, logged, widest=typical_size(change))
+
+    def replay(self, rows: Rows, rng: Rng, draws: int) -> tuple[Rows, list[Floats]]:
+        """Some of the rows that it was fitted to, and independent draws of their next states."""
+        keep = np.arange(len(rows.index)) % (len(rows.index) // MAX_FITTED + 1) == 0
+        some, memory = rows.where(keep), self.part.memories(keep)
+        drawn = self.draw(self.states[some.index], some.blocks, some.actions, memory, rng, draws)
+        return some, [one.values for one in drawn]
 
     def draw(
         self, now: Floats, blocks: Blocks, actions: Floats, memory: Floats, rng: Rng, draws: int
@@ -88,7 +105,7 @@ class NextState:
                 following[:, self.labels] = np.where(copies, lent[:, self.labels], moves)
             following[:, self.moving] = self.identities(following[:, self.moving])
             following[:, self.whole] = following[:, self.whole].round()
-            results.append(drawn._replace(values=following.clip(*self.limits)))
+            results.append(drawn._replace(values=self.walls(following)))
         return results
 
     def _design(self, now: Floats, blocks: Blocks, actions: Floats) -> Floats:
@@ -102,13 +119,3 @@ def _entropy(column: Floats) -> float:
     if (known % 1).any():
         return np.inf
     return float(entr(np.unique(known, return_counts=True)[1] / len(known)).sum())
-
-
-def _limits(states: Floats) -> tuple[Floats, Floats]:
-    """An extreme that the log hits again and again is a wall, and so is a zero that it never
-    crosses. Others may be passed by the range."""
-    low, high = states.min(axis=0), states.max(axis=0)
-    below, above = ((high - low) * ((states == end).sum(axis=0) < 3) for end in (low, high))
-    below = np.where(low >= 0, np.minimum(below, low), below)
-    above = np.where(high <= 0, np.minimum(above, -high), above)
-    return low - below, high + above
