@@ -17,13 +17,16 @@ from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.envs.rollouts import rollout
 from causalgcrl.envs.simulator import Transition
 from causalgcrl.features.history import Features
+from causalgcrl.features.states import recur
 from causalgcrl.learners.network import Adam, Network, squared
 from causalgcrl.models.dynamics import FittedModel, Latent
-from causalgcrl.models.followup import followed
+from causalgcrl.models.followup import followed, steps
 from causalgcrl.models.preparing import held_out, modelled_episodes
 from causalgcrl.models.progress import GoalPool, Tracked
+from causalgcrl.models.walls import FEWEST_HITS
 from causalgcrl.policies.heads import masked
 from causalgcrl.policies.neural import NeuralPolicy
+from causalgcrl.policies.tried import Tried
 
 STEPS, FEWEST_EPISODES = 8000, 64
 """A round simulates about this many steps."""
@@ -48,7 +51,8 @@ class ModelBased(NeuralPolicy):
     """Clones the behaviour policy, and then improves it in a model of the log.
 
     No goal enters the model's dynamics, so luck is not mistaken for skill. The model's opinion of
-    the result is too high: ask `evaluate`, on other episodes.
+    the result is too high: ask `evaluate`, on other episodes. Where pairs of state and action
+    recur, it keeps to the pairs that were logged.
 
     Parameters
     ----------
@@ -69,14 +73,21 @@ class ModelBased(NeuralPolicy):
     horizon: int | None = None
     rounds: int = 100
     minutes: float | None = None
+    deadline_: bool = field(default=True, init=False, repr=False)
+    tried_: Tried | None = field(default=None, init=False, repr=False)
 
     def _fit(self, data: Trajectories) -> None:
         started, goal, data = time.monotonic(), self._prepare(data), with_labels(data)
         data, self.horizon_ = followed(
             data.select(modelled_episodes(data, self.rng_)), self.horizon
         )
+        # If few episodes last so long, it is no deadline, and the time left only counts the steps.
+        self.deadline_ = bool(np.sum(steps(data) & (data.step == self.horizon_ - 1)) >= FEWEST_HITS)
         model = FittedModel(data, goal, self.horizon_, self.rng_)
         data = replace(data, states=model.data.states[:, : len(data.state_names)])
+        self.tried_, pairs = None, np.hstack([data.states, data.actions])[data.acted]
+        if self.schema_.action_table is not None and recur(pairs):
+            self.tried_ = Tried(data, self.schema_, returns=goal.strategy == "return")
         past = model.remembers
         self.features_ = Features(
             data,
@@ -121,7 +132,18 @@ class ModelBased(NeuralPolicy):
         self.network_.fit(inputs, choices, self.head_.imitation, self.rng_, held=held, updates=400)
         return inputs, pool
 
+    def _act(
+        self, history: History, goals: Floats | None, remaining: int | None, allowed: Bools | None
+    ) -> Floats:
+        return super()._act(history, goals, remaining, self._tried(history, allowed))
+
+    def _tried(self, history: History, allowed: Bools | None) -> Bools | None:
+        if self.tried_ is None or allowed is None:
+            return allowed
+        return self.tried_.among(history.states[:, -1], allowed)
+
     def _current(self, history: History, goals: Floats | None, remaining: int | None) -> Floats:
+        remaining = remaining if self.deadline_ else None
         left = np.full(len(history), remaining or self.horizon_ - history.step)
         return self._timed(super()._current(history, goals, remaining), left)
 
@@ -215,6 +237,7 @@ class _Practice(Tracked):
         past = History(history.states[:, :, : len(policy.schema_.state_names)], history.actions)
         inputs = policy._current(past, self.progress.asked, remaining)
         allowed = None if policy.schema_.action_table is None else policy.support_.allowed(past)
+        allowed = policy._tried(past, allowed)
         outputs = masked(policy.network_(inputs), allowed)
         choices = head.choose(outputs, policy.rng_)
         actions, free = self.unless_forced(history, head.actions(choices), policy.rng_)

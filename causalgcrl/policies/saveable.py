@@ -38,6 +38,7 @@ MODULES = {
     "causalgcrl.policies.fqi": "FQI StateMeans",
     "causalgcrl.policies.supervised": "ActionModel Debiased GCRLSL",
     "causalgcrl.policies.support": "Boxes Support",
+    "causalgcrl.policies.tried": "Tried",
     # GIFT and its baselines.
     "causalgcrl.gift.deep.baselines.actin": "ACTIN",
     "causalgcrl.gift.deep.baselines.crn": "CRN",

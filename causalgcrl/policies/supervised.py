@@ -17,6 +17,7 @@ from causalgcrl.learners.catalog import fit_learner
 from causalgcrl.policies.censoring import uncensored
 from causalgcrl.policies.counts import HindsightCounts, noise_share
 from causalgcrl.policies.staged import MAX_LEVELS, Situations, StagedPolicy, sampling_weights
+from causalgcrl.policies.tried import Tried
 
 MAX_PRODUCTS = 32
 MIN_SUCCESSES = 10
@@ -70,6 +71,7 @@ class GCRLSL(StagedPolicy):
     support: float = 0.02
     sampled: bool = False
     caution_: float = field(default=0.0, init=False, repr=False)
+    tried_: Tried | None = field(default=None, init=False, repr=False)
 
     lowest = 0.0
 
@@ -77,6 +79,9 @@ class GCRLSL(StagedPolicy):
         goal = self._aim(data)
         counted = [data.states] if self.relabel == "return" else [data.states, data.achieved]
         counts = self._countable(*counted)
+        self.tried_ = None
+        if counts and self.divide:
+            self.tried_ = Tried(data, self.schema_, returns=self.relabel == "return")
         data = uncensored(data, goal, self.seed)
         codes = self.schema_.action_codes(data.actions)
         chosen = data.decisions[codes[data.decisions] >= 0]
@@ -183,7 +188,11 @@ class GCRLSL(StagedPolicy):
 
     def _scores(self, seen: Situations, goals: Floats | None) -> Floats:
         if self.table_ is not None:
-            return self.table_.scores(seen, goals, self.support if self.divide else None)
+            scores = self.table_.scores(seen, goals, self.support if self.divide else None)
+            if self.tried_ is None:
+                return scores
+            useful = self.tried_.among(seen.states)
+            return np.where((scores * useful).any(axis=1, keepdims=True), scores, 1e-12) * useful
         assert self.goal_ is not None
         if goals is None:
             goals = self.best_[np.minimum(seen.step, len(self.best_) - 1), None]
