@@ -7,6 +7,7 @@ Table 1, about half of the second layer soon fires on no row at all.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ PATIENCE = 20
 BLOCK = 32
 """Widths are pruned to multiples of this, which a CPU multiplies fastest."""
 BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+_adam = partial(
+    adam, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False
+)
 
 
 @torch.no_grad()
@@ -38,7 +42,6 @@ def descend(
     """Each layer's matrix and bias after some epochs of Adam, without the units that died."""
     slopes, means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(3))
     state = means, squares, list[Tensor](), [inputs.new_zeros(()) for _ in weights]
-    settings = {"lr": rate, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
     silence = [torch.zeros_like(bias) for bias in weights[1:-2:2]]
     masks = np.random.default_rng(rng.initial_seed())
     for _ in range(epochs):
@@ -46,7 +49,7 @@ def descend(
         batches, answers = (torch.split(rows[order], batch_size) for rows in (inputs, targets))
         for batch, target in zip(batches, answers, strict=True):
             peaks = backpropagate(weights, slopes, batch, target, loss, dropout, masks)
-            adam(weights, slopes, *state, fused=True, amsgrad=False, maximize=False, **settings)
+            _adam(weights, slopes, *state, lr=rate, fused=True)
             for steps, peak in zip(silence, peaks, strict=True):
                 steps.add_(1).mul_(peak <= 0)
         for layer, steps in enumerate(silence):
