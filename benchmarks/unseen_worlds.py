@@ -1,4 +1,4 @@
-"""Fourteen simulated worlds, written without sight of the estimators and meant to be run once.
+"""Fourteen more simulated worlds, used in developing the estimators.
 
 In each, the behaviour policy and any dropout depend only on what is logged.
 """
