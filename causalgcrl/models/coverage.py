@@ -7,12 +7,14 @@ from causalgcrl.arrays import Floats, Ints, Rng
 from causalgcrl.data.trajectories import Trajectories
 from causalgcrl.features.history import Features
 from causalgcrl.features.states import StateIndex, recur
+from causalgcrl.models.linear import typical_size
 
 MAX_POINTS, PROBES = 30_000, 2000
 REACH = 2.0
 """A model is trusted less and less over this many standard deviations beyond the log's steps."""
 STRIDES = 4.0
-"""And over this many usual steps beyond its states, since a gap in them may be a wall."""
+"""And over this many usual steps beyond its states, since a gap in them may be a wall. Rare jumps,
+such as a teleport's, do not lengthen the usual step."""
 
 
 class Coverage:
@@ -40,9 +42,9 @@ class Coverage:
         level = float(np.clip(0.95 ** (data.n_episodes / len(rows)), 0.99, 0.999))
         self.clouds = [_Cloud(points, data.episode[rows], level, REACH, rng)]
         states, moves = features.states(data.states), data.transitions
-        stride = np.linalg.norm(states[moves + 1] - states[moves]) / max(len(moves), 1) ** 0.5
-        if 0 < STRIDES * stride < REACH:
-            self.clouds.append(_Cloud(states, data.episode, level, STRIDES * float(stride), rng))
+        lengths = np.linalg.norm(states[moves + 1] - states[moves], axis=1)
+        if lengths.any() and (reach := STRIDES * float(typical_size(lengths))) < REACH:
+            self.clouds.append(_Cloud(states, data.episode, level, reach, rng))
 
     def doubt(self, states: Floats, actions: Floats) -> Floats:
         """The doubt about each step."""

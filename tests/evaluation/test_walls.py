@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 import causalgcrl as cg
 from causalgcrl.data import Goal
 from causalgcrl.evaluation import Evaluator
+from causalgcrl.features.history import Features
+from causalgcrl.models.coverage import Coverage
 from causalgcrl.models.walls import Walls
 
 
@@ -58,3 +60,15 @@ def test_a_flag_that_reports_a_contact_is_drawn_after_the_numbers():
     assert evaluator.method.model.reports.columns.tolist() == [0]
     assert value.low < truth < value.high
     assert value.value == pytest.approx(truth, abs=0.07)
+
+
+@pytest.mark.parametrize("jumps", [0, 0.005])
+def test_a_gap_between_corridors_is_doubted_even_if_some_steps_jump_it(jumps):
+    rng = np.random.default_rng(0)
+    actions = rng.uniform(-1, 1, (100, 101))
+    along = rng.uniform(0, 20, (100, 1)) + 0.2 * np.cumsum(actions, axis=1)
+    corridor = (rng.integers(3, size=(100, 1)) + np.cumsum(rng.random(along.shape) < jumps, 1)) % 3
+    log = cg.Trajectories.from_arrays(np.dstack([along, 4.0 * corridor]), actions[:, 1:])
+    coverage = Coverage(log, Features(log, only=log.state_names), rng)
+    inside, between = coverage.doubt(np.array([[10.0, 4], [10, 2]]), np.zeros((2, 1)))
+    assert inside < 0.05 and between > 0.95
