@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo docs test
+.PHONY: demo docs lint test
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -11,11 +11,13 @@ docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/write_reference.py
 	$(BIN)/zensical build --clean --strict
 
-test: docs
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test: docs lint
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 $(BIN)/python:

@@ -22,8 +22,8 @@ SECONDS = {
     "gam": (0.06, 0.06),
     "boosting": (0.4, 0.2),
     "super_learner": (1.0, 1.5),
-    "mlp": (4.0, 70.0),
-    "mlp_dropout": (4.0, 80.0),
+    "mlp": (2.5, 26.0),
+    "mlp_dropout": (2.5, 29.0),
     "train": (8.0, 1.1),
 }
 """A job's time on one core of an AMD EPYC: a fixed part, and one for every 1,000 episodes."""
