@@ -36,14 +36,13 @@ def backpropagate(weights, slopes, batch, target, loss, dropout, masks):
     order, on = _nearest_first(rows), rows @ units.T.copy() > 0
     switches, dropped = _listed(np.diff(on[order], axis=0, prepend=False)), on[:, :0]
     if dropout:
-        dropped = on & _dropped(on.shape, dropout, masks)
-    drops = _listed(dropped)
-    sums = _forward(rows, units, on, order, switches, drops, matrix)
+        dropped = on & (descent._kept(torch.from_numpy(on), dropout, masks).numpy() == 0)
+    sums = _forward(rows, units, on, order, switches, _listed(dropped), matrix)
 
     second = torch.from_numpy(sums).add_(weights[3]).relu_()
     peaks = [torch.from_numpy(on.any(axis=0)), torch.from_numpy(sums.max(axis=0))]
     if dropout:
-        sums *= ~_dropped(sums.shape, dropout, masks)
+        sums *= descent._kept(second, dropout, masks).numpy()
     outputs = torch.addmm(weights[5], second, weights[4].T, alpha=gain).requires_grad_()
     with torch.enable_grad():
         error = torch.autograd.grad(loss(outputs, target), outputs)[0]
@@ -55,7 +54,7 @@ def backpropagate(weights, slopes, batch, target, loss, dropout, masks):
     back = matrix, error.numpy(), slopes[2].T.numpy()
     by_unit = _walk_back(rows, units, on, order, switches, *back)
     if dropout:
-        by_unit -= _drop_back(rows, units, _transposed(drops, len(units)), *back)
+        by_unit -= _drop_back(rows, units, _listed(dropped.T), *back)
     slopes[0].copy_(gain * torch.from_numpy(by_unit[:, :2]))
     slopes[1].copy_(gain * torch.from_numpy(by_unit[:, 2]))
     return peaks
@@ -75,13 +74,6 @@ def _step(weights, slopes, means, squares, _, steps, *, lr, fused):
     tensors = weights, slopes, means, squares
     adam(*(t[:2] + t[3:] for t in (*tensors, [], steps)), lr=lr, fused=fused)
     _adam(*(t[2].T.view(-1).numpy() for t in tensors), steps[0].item(), lr)
-
-
-def _dropped(shape, dropout, masks):
-    """The complement of `descent._kept`, from the same draws."""
-    size = shape[0] * shape[1]
-    draws = masks.bit_generator.random_raw(size // 4 + 1).view(np.uint16)[:size]
-    return draws.reshape(shape) < int(dropout * 2**16)
 
 
 @compiled
@@ -107,20 +99,6 @@ def _listed(marks):
             end += np.uint64(marks[row, column])
         starts[row + 1] = end
     return starts, columns[:end]
-
-
-@compiled
-def _transposed(listed, width):
-    starts, columns = listed
-    ends = np.zeros(width + 2, np.int64)
-    for column in columns:
-        ends[column + 2] += 1
-    ends, rows = ends.cumsum(), np.empty_like(columns)
-    for row in range(len(starts) - 1):
-        for column in columns[starts[row] : starts[row + 1]]:
-            rows[ends[column + 1]] = row
-            ends[column + 1] += 1
-    return ends[:-1], rows
 
 
 @compiled
